@@ -3,6 +3,7 @@ import { hostname, userInfo } from 'node:os';
 import type { Group } from '../storage/group.js';
 import { ConnectionError } from '../util/errors.js';
 import { integer, keyName, shape, text } from '../util/options.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { SECOND } from '../util/units.js';
 import { type Namespace, saveAction, savedActions } from './store.js';
 
@@ -112,14 +113,8 @@ export async function recorded<T>(
   await save('started');
 
   // Once the work has begun, its result matters more than a failure to note it.
-  let saving: Promise<void> | undefined;
-  const timer = setInterval(() => {
-    saving ??= save('started')
-      .catch(() => {})
-      .finally(() => {
-        saving = undefined;
-      });
-  }, SECOND);
+  const saving = new SingleFlight();
+  const timer = setInterval(() => saving.run(() => save('started').catch(() => {})), SECOND);
   let outcome: Action['outcome'] = 'failed';
   try {
     const result = await work(progress);
@@ -127,7 +122,7 @@ export async function recorded<T>(
     return result;
   } finally {
     clearInterval(timer);
-    await saving;
+    await saving.running;
     // An outage that ended the work also hides its end, so that is saved once Redis is back.
     await save(outcome).catch(() => void saveAfterOutage(namespace, () => save(outcome)));
   }

@@ -1,6 +1,7 @@
 import type { Connection } from '../redis/connection.js';
 import { presenceChannels } from '../storage/keys.js';
 import type { Partition } from '../storage/partition.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 
 /**
@@ -11,9 +12,9 @@ export class Presence {
   readonly #partition: Partition;
   readonly #channel: string;
   readonly #wake: () => void;
+  readonly #refreshing = new SingleFlight();
   #connection: Connection | undefined;
   #unsubscribe: (() => void) | undefined;
-  #refreshing: Promise<void> | undefined;
   #isClosed = false;
 
   constructor(partition: Partition, worker: string, wake: () => void) {
@@ -28,10 +29,8 @@ export class Presence {
    * So it is worth a short wait.
    */
   refresh(timeLimit: number): Promise<void> {
-    this.#refreshing ??= this.#subscribe().finally(() => {
-      this.#refreshing = undefined;
-    });
-    return within(timeLimit, this.#refreshing, () => {});
+    const subscribed = this.#refreshing.run(() => this.#subscribe());
+    return within(timeLimit, subscribed, () => {});
   }
 
   close(): void {

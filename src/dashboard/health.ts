@@ -3,6 +3,7 @@ import { Overview } from '../alerts/overview.js';
 import { type Admin, type Bus, ConnectionError } from '../index.js';
 import { catalogOf } from '../storage/catalog.js';
 import { messageOf } from '../util/errors.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 import type { Health } from './views.js';
@@ -36,11 +37,6 @@ async function unlessSilent(admin: Admin, reading: Promise<Health>): Promise<Hea
 
 /** Reads the alerts and every topic. Those who ask during a reading share it. */
 export function healthReader(bus: Bus): () => Promise<Health> {
-  let reading: Promise<Health> | undefined;
-  return () => {
-    reading ??= unlessSilent(bus.admin, readHealth(bus)).finally(() => {
-      reading = undefined;
-    });
-    return reading;
-  };
+  const reading = new SingleFlight<Health>();
+  return () => reading.run(() => unlessSilent(bus.admin, readHealth(bus)));
 }

@@ -3,6 +3,7 @@ import type { Bus } from '../bus/bus.js';
 import type { TopicStats } from '../stats/stats.js';
 import { NotFoundError } from '../util/errors.js';
 import { isRecord, type Reader, refuse, shape } from '../util/options.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 import { type Duration, duration, MINUTE, SECOND } from '../util/units.js';
 import { OF_FOREIGN_GROUP, OF_GROUP, OF_TOPIC, type Series, type Value } from './series.js';
@@ -60,18 +61,12 @@ export function registerMetrics(bus: Bus, options?: MetricsOptions): () => void 
   const names: string[] = [];
 
   // A scrape collects all metrics at once, and they share one reading.
-  let reading: Promise<Reading> | undefined;
-  const share = (): Promise<Reading> => {
-    reading ??= read(bus, timeout).finally(() => {
-      reading = undefined;
-    });
-    return reading;
-  };
+  const reading = new SingleFlight<Reading>();
 
   function add(stem: string, help: string, labelNames: string[], samples: (reading: Reading) => Sample[]): void {
     const name = `ackline_${stem}`;
     const collect = async (): Promise<void> => {
-      const current = samples(await share());
+      const current = samples(await reading.run(() => read(bus, timeout)));
       // What was deleted, or cannot be read, is absent and not 0.
       metric.reset();
       for (const [labels, value] of current) if (value !== undefined) metric.inc(labels, Number(value));

@@ -1,5 +1,6 @@
 import { explainMissingTables, type Query, type Queryable, rowsOf, toQuery } from '../storage/sql-client.js';
 import { OptionError } from '../util/errors.js';
+import { KeyedSingleFlight } from '../util/single-flight.js';
 import { TRANSACTION_ID } from './sql/publish.js';
 
 const NO_TRANSACTION =
@@ -7,7 +8,7 @@ const NO_TRANSACTION =
   'Begin a transaction, pass the handle that it gives you, and await the call before you commit.';
 
 /** Calls that are made together share one question. */
-const asking = new WeakMap<Queryable, Promise<string | undefined>>();
+const asking = new KeyedSingleFlight<Queryable, string | undefined>();
 
 const idOf = async (tx: Queryable): Promise<string | undefined> =>
   (await rowsOf<{ id: string }>(tx, TRANSACTION_ID))[0]?.id;
@@ -18,9 +19,7 @@ const idOf = async (tx: Queryable): Promise<string | undefined> =>
  */
 export async function bindToTransaction(tx: Queryable): Promise<Query> {
   const send = toQuery(tx, 'The transaction');
-  const answer = asking.get(tx) ?? idOf(tx).finally(() => asking.delete(tx));
-  asking.set(tx, answer);
-  const id = await answer;
+  const id = await asking.run(tx, () => idOf(tx));
   if (id === undefined) throw new OptionError('The function that was given as the transaction must return the rows');
 
   return async (statement, values) => {

@@ -1,7 +1,9 @@
 // Handlers' messages fall unevenly on partitions, so one could fill up for good while the topic has room. It therefore
 // borrows from the room that the others keep for handlers. Amounts are shares of what one partition keeps.
+
 import { trimPartition } from '../maintenance/trim.js';
 import type { Parent, Partition } from '../storage/partition.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 
@@ -13,10 +15,10 @@ const SMALLEST_LOAN = 0.625;
 /** Lends out what the partitions of one topic had to spare when they were last asked. */
 class Lender {
   readonly #topic: Parent;
+  readonly #survey = new SingleFlight();
   /** By partition. One that has borrowed has less than nothing. */
   #spares: number[];
   #surveyedAt = -Infinity;
-  #survey: Promise<void> | undefined;
 
   constructor(topic: Parent) {
     this.#topic = topic;
@@ -25,8 +27,8 @@ class Lender {
 
   /** Gives a partition that now has `spare` as much as it can of an amount. One that is slow to answer lends nothing. */
   async lend({ index }: Partition, spare: number, amount: number): Promise<number> {
-    if (performance.now() - this.#surveyedAt > LOAN_LIFE) this.#survey ??= this.#ask();
-    if (this.#survey) await within(SECOND, this.#survey, () => {});
+    if (performance.now() - this.#surveyedAt > LOAN_LIFE) this.#survey.run(() => this.#ask());
+    if (this.#survey.running) await within(SECOND, this.#survey.running, () => {});
     // Another process may have borrowed for it since the survey.
     const own = Math.min(this.#spares[index] as number, spare);
     const total = this.#spares.with(index, own).reduce((sum, one) => sum + one);
@@ -43,7 +45,6 @@ class Lender {
     });
     await Promise.allSettled(answers);
     this.#surveyedAt = performance.now();
-    this.#survey = undefined;
   }
 }
 

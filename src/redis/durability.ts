@@ -1,6 +1,6 @@
 import { DurabilityError, PermissionError } from '../util/errors.js';
 import { integer, isRecord, oneOf, type Reader, required, shape } from '../util/options.js';
-import { MB } from '../util/units.js';
+import { counted, MB } from '../util/units.js';
 import type { Connection } from './connection.js';
 import { isTransient } from './errors.js';
 import { type Info, parsePairs, replicasOf } from './info.js';
@@ -133,7 +133,7 @@ export function notDurable(safety: ServerSafety, asked: Durability): DurabilityE
 
 export function tooFewReplicas(needed: number, problem: string): DurabilityError {
   return new DurabilityError(
-    `A confirm needs ${needed} ${needed === 1 ? 'replica' : 'replicas'}, but ${problem}. Bring a replica back, or ` +
+    `A confirm needs ${counted(needed, 'replica')}, but ${problem}. Bring a replica back, or ` +
       "if this Redis now stands alone, connect with durability: 'fsync'.",
   );
 }

@@ -1,5 +1,6 @@
 import { backoffDelay } from '../core/backoff.js';
 import { type AcklineError, ClosedError } from '../util/errors.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { pause } from '../util/timers.js';
 import { type Connection, OPEN_TIMEOUT } from './connection.js';
 
@@ -19,8 +20,8 @@ export class Link {
   readonly #create: () => Connection;
   readonly #observer: LinkObserver;
   readonly #closed = new AbortController();
+  readonly #opening = new SingleFlight<Connection>();
   #connection: Connection | undefined;
-  #opening: Promise<Connection> | undefined;
   #failures = 0;
 
   constructor(create: () => Connection, observer: LinkObserver) {
@@ -35,11 +36,8 @@ export class Link {
   async connection(): Promise<Connection> {
     const probe = this.#connection?.probeIfInDoubt();
     if (probe) await probe;
-    if (!this.#opening && this.#connection?.alive) return this.#connection;
-    this.#opening ??= this.#open().finally(() => {
-      this.#opening = undefined;
-    });
-    return this.#opening;
+    if (!this.#opening.running && this.#connection?.alive) return this.#connection;
+    return this.#opening.run(() => this.#open());
   }
 
   /** Ends the present connection if it leads to this run of a server. */

@@ -1,4 +1,5 @@
 import { ConnectionError, OptionError } from '../util/errors.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 
@@ -11,7 +12,7 @@ const RECENT = 30 * SECOND;
 /** The user's password function, which all the sockets of a bus share. */
 export class RenewablePassword {
   readonly #give: PasswordFunction;
-  #call: Promise<string> | undefined;
+  readonly #call = new SingleFlight<string>();
   #last: { password: string; at: number } | undefined;
 
   constructor(give: PasswordFunction) {
@@ -20,12 +21,11 @@ export class RenewablePassword {
 
   /** For a new socket, which an expired token would fail. */
   current(): Promise<string> {
-    this.#call ??= within(LONGEST_CALL, this.#ask(), () => {
-      throw new ConnectionError('The password function has not answered.');
-    }).finally(() => {
-      this.#call = undefined;
-    });
-    return this.#call;
+    return this.#call.run(() =>
+      within(LONGEST_CALL, this.#ask(), () => {
+        throw new ConnectionError('The password function has not answered.');
+      }),
+    );
   }
 
   /** For an open socket, so that many of them renew their logins with one call. */

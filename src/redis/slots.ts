@@ -1,5 +1,6 @@
 import keySlot from 'cluster-key-slot';
 import { ConnectionError, ServerError } from '../util/errors.js';
+import { SingleFlight } from '../util/single-flight.js';
 import type { Connection } from './connection.js';
 import { firstSuccess } from './nodes.js';
 import type { Address } from './options.js';
@@ -29,10 +30,10 @@ export class SlotMap {
   readonly #connect: (address: Address) => Promise<Connection>;
   readonly #seeds: Address[];
   #known: Address[] = [];
+  readonly #refreshing = new SingleFlight();
   #ranges: SlotRange[] = [];
   #stale = true;
   #refreshedAt = -Infinity;
-  #refreshing: Promise<void> | undefined;
 
   constructor(seeds: Address[], connect: (address: Address) => Promise<Connection>) {
     this.#seeds = seeds;
@@ -70,10 +71,7 @@ export class SlotMap {
   async #ensureFresh(): Promise<void> {
     const isDue = this.#ranges.length === 0 || performance.now() - this.#refreshedAt > SHORTEST_REFRESH_GAP;
     if (!this.#stale || !isDue) return;
-    this.#refreshing ??= this.#refresh().finally(() => {
-      this.#refreshing = undefined;
-    });
-    await this.#refreshing;
+    await this.#refreshing.run(() => this.#refresh());
   }
 
   async #refresh(): Promise<void> {

@@ -1,5 +1,6 @@
 import { setImmediate as afterReading } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
+import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 import { KB, MINUTE, SECOND } from '../util/units.js';
 
@@ -30,6 +31,7 @@ export class Watchdog {
   readonly #client: Redis;
   readonly #watched: Watched;
   readonly #probeLimit: number;
+  readonly #probe = new SingleFlight();
   readonly #timer = setInterval(() => this.#tick(), SECOND).unref();
   /** These two are on the wall clock, since the monotonic one stops while a machine is suspended. */
   #tickedAt = Date.now();
@@ -37,7 +39,6 @@ export class Watchdog {
   #bytesRead: number;
   #silentTicks = 0;
   #quietTicks = 0;
-  #probe: Promise<void> | undefined;
 
   /** `openingTime` is how long the socket took to open. Waiting longer than that for a dead one gains nothing. */
   constructor(client: Redis, watched: Watched, openingTime: number) {
@@ -49,16 +50,15 @@ export class Watchdog {
 
   /** Whether the process has been frozen, and the socket has not proved itself since. */
   get isInDoubt(): boolean {
-    return this.#probe !== undefined || Date.now() - this.#tickedAt > FREEZE;
+    return this.#probe.running !== undefined || Date.now() - this.#tickedAt > FREEZE;
   }
 
   /** Resolves once a socket that is in doubt has answered, or has been given up. */
   probe(): Promise<void> {
-    this.#probe ??= this.#ping().finally(() => {
-      this.#probe = undefined;
+    return this.#probe.run(async () => {
+      await this.#ping();
       this.#tickedAt = Date.now();
     });
-    return this.#probe;
   }
 
   stop(): void {

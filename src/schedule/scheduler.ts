@@ -6,6 +6,7 @@ import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
 import type { StoredTopic } from '../storage/stored-topic.js';
 import { ClosedError, NotFoundError } from '../util/errors.js';
+import { KeyedMutex } from '../util/single-flight.js';
 import type { Deadline } from '../util/timers.js';
 import { removeDurably } from './controls.js';
 import { Declaration, Identity } from './declaration.js';
@@ -29,7 +30,7 @@ export class Scheduler {
   readonly #identity = new Identity();
   readonly #watches = new Map<Partition, Watch>();
   /** The last call about each schedule that is still under way. */
-  readonly #calls = new Map<string, Promise<unknown>>();
+  readonly #calls = new KeyedMutex<string>();
   readonly #stopping = new Set<Promise<void>>();
   #isClosed = false;
 
@@ -115,7 +116,7 @@ export class Scheduler {
   /** Waits for the calls that are under way, and stops firing. */
   async close(deadline: Deadline): Promise<void> {
     this.#isClosed = true;
-    await deadline.allow(Promise.allSettled(this.#calls.values()));
+    await deadline.allow(this.#calls.idle());
     for (const partition of this.#watches.keys()) this.#stop(partition);
     await deadline.allow(Promise.all(this.#stopping));
   }
@@ -126,12 +127,7 @@ export class Scheduler {
 
   /** Calls about one schedule take effect in the order in which they were made. */
   #inTurn<T>(topic: Topic, name: string, work: () => Promise<T>): Promise<T> {
-    const id = `${topic.name} ${name}`;
-    const call = (this.#calls.get(id) ?? Promise.resolve()).then(work, work).finally(() => {
-      if (this.#calls.get(id) === call) this.#calls.delete(id);
-    });
-    this.#calls.set(id, call);
-    return call;
+    return this.#calls.run(`${topic.name} ${name}`, work);
   }
 
   #forget({ partitions }: StoredTopic, name: string): void {

@@ -2,6 +2,7 @@ import type { Topic, TopicSettings } from '../core/topic.js';
 import type { Deployment } from '../redis/deployment.js';
 import type { Durability } from '../redis/durability.js';
 import { messageOf, NotFoundError, OptionError } from '../util/errors.js';
+import { KeyedMutex, KeyedSingleFlight } from '../util/single-flight.js';
 import { hashTagOf } from './keys.js';
 import { type Listing, Registry } from './registry.js';
 import { OutdatedError } from './script.js';
@@ -29,8 +30,8 @@ export class Catalog {
   readonly #registry: Registry;
   readonly #known = new Map<string, StoredTopic>();
   /** The work under way on each name, so that one name never gets two objects. */
-  readonly #turns = new Map<string, Promise<unknown>>();
-  readonly #loading = new Map<string, Promise<StoredTopic>>();
+  readonly #turns = new KeyedMutex<string>();
+  readonly #loading = new KeyedSingleFlight<string, StoredTopic>();
   readonly #deletionListeners: ((topic: StoredTopic) => void)[] = [];
   /** How many known topics it takes for the next sweep. */
   #sweepAt = FEWEST_SWEPT;
@@ -110,23 +111,8 @@ export class Catalog {
 
   /** Concurrent calls with the same arguments share one request to Redis. */
   #load(name: string, settings: TopicSettings, create: boolean): Promise<StoredTopic> {
-    const request = JSON.stringify([name, settings, create]);
-    const loading =
-      this.#loading.get(request) ??
-      this.#loadInTurn(name, settings, create).finally(() => this.#loading.delete(request));
-    this.#loading.set(request, loading);
-    return loading;
-  }
-
-  #loadInTurn(name: string, settings: TopicSettings, create: boolean): Promise<StoredTopic> {
-    return this.redis.withRetry(() => {
-      const attempt = (): Promise<StoredTopic> => this.#attemptLoad(name, settings, create);
-      const turn = (this.#turns.get(name) ?? Promise.resolve()).then(attempt, attempt).finally(() => {
-        if (this.#turns.get(name) === turn) this.#turns.delete(name);
-      });
-      this.#turns.set(name, turn);
-      return turn;
-    });
+    const attempt = (): Promise<StoredTopic> => this.#turns.run(name, () => this.#attemptLoad(name, settings, create));
+    return this.#loading.run(JSON.stringify([name, settings, create]), () => this.redis.withRetry(attempt));
   }
 
   async #attemptLoad(name: string, settings: TopicSettings, create: boolean): Promise<StoredTopic> {

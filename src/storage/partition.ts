@@ -2,6 +2,7 @@ import type { Argument, Connection } from '../redis/connection.js';
 import type { Deployment, Purpose } from '../redis/deployment.js';
 import { isOutOfMemory } from '../redis/errors.js';
 import { NotFoundError } from '../util/errors.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { HOUR, SECOND } from '../util/units.js';
 import { GROUP_KEYS, Keys, PARTITION_KEYS } from './keys.js';
 import lifecycleLua from './lifecycle.lua';
@@ -58,13 +59,13 @@ export class Partition {
   /** The size of the last write that a full server refused, until it has been taken into account. */
   refusedBytes: number | undefined;
 
+  readonly #restoring = new SingleFlight();
   readonly #keyList: string[];
   /** Each group, with the id that it started after if that is known. */
   #groups = new Map<string, string>();
   /** The partition's steady time in its last reply, and when that came. */
   #time = 0;
   #heardAt = -Infinity;
-  #restoring: Promise<void> | undefined;
 
   constructor(topic: Parent, index: number) {
     this.topic = topic;
@@ -160,13 +161,7 @@ export class Partition {
 
   /** Puts back the topic, the partition and its groups, where they are missing. */
   restore(): Promise<void> {
-    this.#restoring ??= this.topic
-      .restore()
-      .then(() => this.open())
-      .finally(() => {
-        this.#restoring = undefined;
-      });
-    return this.#restoring;
+    return this.#restoring.run(() => this.topic.restore().then(() => this.open()));
   }
 
   /** Creates a group unless it exists. `from` is 'now' or the id to start after. Returns whether its backlog is known. */

@@ -1,6 +1,7 @@
 import { ClosedError, ConnectionError, messageOf, NotFoundError } from './errors.js';
 import type { Logger } from './logger.js';
 import { shorten } from './shorten.js';
+import { KeyedSingleFlight } from './single-flight.js';
 
 type Work = () => Promise<unknown>;
 
@@ -22,7 +23,7 @@ const isReportedElsewhere = (error: unknown): boolean =>
 export class BackgroundTasks {
   readonly #logger: Logger;
   readonly #fields: object;
-  readonly #running = new Map<string, Promise<void>>();
+  readonly #tasks = new KeyedSingleFlight<string>();
   readonly #failures = new Map<string, Failure>();
 
   /** `fields` go into each line of the log. */
@@ -38,14 +39,12 @@ export class BackgroundTasks {
 
   /** Starts a task, unless the one with this id is still running. `what` begins its warning, as "Trimming" does. */
   start(id: string, what: string, work: Work): void {
-    if (this.#running.has(id)) return;
-    const running = work()
-      .then(
+    this.#tasks.run(id, () =>
+      work().then(
         () => this.forget(id),
         (error) => this.noteFailure(id, { what, work }, error),
-      )
-      .finally(() => this.#running.delete(id));
-    this.#running.set(id, running);
+      ),
+    );
   }
 
   /** Starts every task again whose last run failed. */
@@ -60,7 +59,7 @@ export class BackgroundTasks {
 
   /** Resolves once the task is not running. */
   async finished(id: string): Promise<void> {
-    await this.#running.get(id);
+    await this.#tasks.running(id);
   }
 
   /** Also for work that its owner runs in a loop of its own. */
