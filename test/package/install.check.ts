@@ -5,6 +5,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { build } from 'esbuild';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { tempFolder } from '../../src/local/after-exit.js';
+import { brokenLinks } from '../docs/links.js';
 import { startRedis } from '../support/index.js';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -68,6 +69,10 @@ describe('the tarball', () => {
   beforeAll(async () => {
     const peers = ['@types/node', ...Object.keys(manifest.peerDependencies)];
     project = await emptyProjectWith(tarball, ...peers.map((name) => `${name}@${manifest.devDependencies[name]}`));
+  });
+
+  test('has every page, image and example that its README leads to', () => {
+    expect(brokenLinks(join(project, 'node_modules/ackline'))).toEqual([]);
   });
 
   test('passes publint and attw', async () => {
