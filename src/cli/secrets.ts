@@ -14,9 +14,11 @@ async function readText(file: string, flag: string): Promise<string> {
     // The name is not shown, since the secret itself may have been put there by mistake.
     throw new Error(`The file of ${flag}-file cannot be read (${code}).`);
   });
-  const text = new TextDecoder().decode(bytes);
-  if (/[\0\uFFFD]/.test(text)) throw new Error(`The file of ${flag}-file is not UTF-8 text. Save it as UTF-8.`);
-  return text;
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error(`The file of ${flag}-file is not UTF-8 text. Save it as UTF-8.`);
+  }
 }
 
 /** A secret without the blanks around it. An empty one is refused, since it would switch a safeguard off. */

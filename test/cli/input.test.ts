@@ -1,19 +1,20 @@
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { pointInTime } from '../../src/cli/flags.js';
 import { toItem } from '../../src/cli/input/items.js';
-import { piecesOf } from '../../src/cli/input/lines.js';
 import { recordsOf } from '../../src/cli/input/records.js';
 import { collect } from '../support/bus.js';
 
-async function itemsOf(input, { chunk = 65_536, split = true, ...flags } = {}) {
+async function itemsOf(input, { chunk = 65_536, split = true, skip = 0, ...flags } = {}) {
   const bytes = Buffer.from(input);
   const chunks = Array.from({ length: Math.ceil(bytes.length / chunk) }, (_, n) =>
     bytes.subarray(n * chunk, (n + 1) * chunk),
   );
   const items = [];
-  for await (const record of recordsOf(piecesOf(Readable.from(chunks)), split)) items.push(toItem(record, flags));
+  for await (const record of recordsOf(Readable.from(chunks), split)) {
+    if (skip-- <= 0) items.push(toItem(record, flags));
+  }
   return items;
 }
 
@@ -28,6 +29,9 @@ describe('the input of publish', () => {
     ['two files joined', '\uFEFF1\n\uFEFF2\n', [1, 2]],
     ['pretty-printed values', '{\n  "a": "}"\n}\n{\n  "a": "\\\\"\n}\n', [{ a: '}' }, { a: '\\' }]],
     ['an array on one line', '\n [1,"]",[null]]\n\n', [1, ']', [null]]],
+    ['a mark inside a string', '"\uFEFFa\uFEFF" "\\uFEFF"', ['\uFEFFa\uFEFF', '\uFEFF']],
+    ['escapes and halves of a pair', '["\\ud83d\\ude00\\ud83d","\\ude00é😀",1]', ['😀\ud83d', '\ude00é😀', 1]],
+    ['values on one line', '{}{}"a""b" 1 true[]', [{}, {}, 'a', 'b', 1, true, []]],
     ['lines that are arrays', '[1,2]\n\n[3]\n', [[1, 2], [3]]],
   ])('reads %s', async (_, input, data) => {
     for (const chunk of [1, 1000]) expect(await dataOf(input, { chunk })).toEqual(data);
@@ -53,6 +57,13 @@ describe('the input of publish', () => {
     ['1\n\n{"a":}\n3', /^Line 3: the record is not JSON/],
     ['1\n{"a":"open\n{"a":2}\n', /^Line 2: the record is not JSON/],
     ['1\n{"a":1\n{"a":2}\n', /^Line 2: the record is not JSON .*on line 3/],
+    ['1\n007\n', /^Line 2: the record is not JSON/],
+    ['2026-03-01\n', /^Line 1: the record is not JSON/],
+    ['[1,truefalse]', /^Line 1: the record is not JSON/],
+    ['1\n"open', /^Line 2: the record is not JSON/],
+    ['1\n{"a":\n[1', /^Line 2: the record is not JSON/],
+    ['1\n漢字\n', /^Line 2: the record is not JSON/],
+    ['[\n{\n"a": NaN\n}]', /^Line 2: the record is not JSON .*NaN/],
     ['[\n1\n2]', /^Line 3: a comma is missing/],
     ['[\n1,\n]', /^Line 3: the array ends with a comma/],
     ['{"price": NaN}', /^Line 1: the record is not JSON .*NaN/],
@@ -65,11 +76,36 @@ describe('the input of publish', () => {
     ['{"ackline":1,"raw":{}}', /^Line 1: the exported entry has no data/],
   ])('refuses %j', (input, message) => expect(dataOf(input)).rejects.toThrow(message));
 
+  test('gives the records before a fault in the same chunk, and not a number that was cut short', async () => {
+    const texts = [];
+    const read = async () => {
+      for await (const { text } of recordsOf(Readable.from([Buffer.from('[1,{},23')]), true)) texts.push(text);
+    };
+    await expect(read()).rejects.toThrow('the input ends before its array does');
+    expect(texts).toEqual(['1', '{}']);
+  });
+
+  test('--skip passes over a bad line, but never takes part of a bad record for a record', async () => {
+    for (const chunk of [1, 1000]) {
+      for (const bad of ['{"a":NaN,"b":[2]}', '{"a":"open', '{"a":1,}', 'a title']) {
+        expect(await dataOf(`1\n${bad}\n{"b":3}\n4`, { skip: 2, chunk })).toEqual([{ b: 3 }, 4]);
+      }
+      await expect(dataOf('{\n"a": NaN,\n"b": 2\n}', { skip: 1, chunk })).rejects.toThrow(/^Line 2: .*--skip cannot/);
+    }
+  });
+
+  test('lets go of an open input when its reader stops at the first record', async () => {
+    const input = new PassThrough();
+    input.write('{}\n');
+    for await (const _ of recordsOf(input, true)) break;
+    expect(input.destroyed).toBe(true);
+  });
+
   test('refuses a record that never ends, without reading on', async () => {
     async function* endless() {
       for (;;) yield Buffer.alloc(1 << 20, 'x').fill('{', 0, 1);
     }
-    await expect(collect(recordsOf(piecesOf(endless()), true))).rejects.toThrow('Line 1: the record runs past 16mb');
+    await expect(collect(recordsOf(endless(), true))).rejects.toThrow('Line 1: the record runs past 16mb');
   });
 
   test.each([

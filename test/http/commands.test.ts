@@ -92,7 +92,7 @@ test('a secret that is missing, empty or misplaced stops the command, and is not
     [`${forward} --secret hunter2`, /must be whsec_/],
     [`${forward} --secret-file hunter2`, /cannot be read \(ENOENT\)/],
     [`${forward} --secret-file ${fileWith('\n')}`, /--secret-file is empty/],
-    [`gateway t --token-file ${fileWith(Buffer.from(TOKEN, 'utf16le'))}`, /Save it as UTF-8/],
+    [`gateway t --token-file ${fileWith(Buffer.from(`\uFEFF${TOKEN}`, 'utf16le'))}`, /Save it as UTF-8/],
     ['gateway t --port 0 --allow-host queue.invalid', /needs a token/],
   ];
   const ended = await Promise.all(cases.map(([line]) => runner(redis)(line)));

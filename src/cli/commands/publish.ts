@@ -8,7 +8,7 @@ import { counted } from '../../util/units.js';
 import { type BusFlags, busCommand, withBus } from '../connection.js';
 import { wholeNumber } from '../flags.js';
 import { type ItemFlags, toItem } from '../input/items.js';
-import { InputError, piecesOf } from '../input/lines.js';
+import { InputError } from '../input/lines.js';
 import { recordsOf } from '../input/records.js';
 import { Sender } from '../input/sender.js';
 import { remark, report } from '../terminal/output.js';
@@ -41,7 +41,7 @@ async function sendAll(
   const stop = AbortSignal.any([interrupted, sender.failed]);
   let toSkip = flags.skip;
   try {
-    for await (const record of recordsOf(piecesOf(addAbortSignal(stop, input)), flags.split)) {
+    for await (const record of recordsOf(addAbortSignal(stop, input), flags.split)) {
       if (toSkip-- > 0) continue;
       stop.throwIfAborted();
       await sender.send(record, toItem(record, flags));
@@ -62,7 +62,7 @@ async function publish(bus: Bus, topic: string, file: string, flags: PublishFlag
   const stoppedBy = await withProgress((show) => sendAll(open(file), sender, flags, show));
 
   const { sent, duplicates, failure } = sender;
-  // No record is to blame for this one, and its lines are commands to paste.
+  // The server's settings are at fault and not a record. The error's lines are commands to paste, so they stay apart.
   if (failure?.error instanceof DurabilityError && failure.error.message.includes('\n')) {
     throw new DurabilityError(`${failure.error.message}\n${sender.account(flags.skip)}`);
   }
@@ -76,21 +76,23 @@ async function publish(bus: Bus, topic: string, file: string, flags: PublishFlag
 
 export function addPublish(program: Command): void {
   busCommand(program, 'publish <topic> [file]', 'send JSON or JSON Lines, from a file or standard input')
-    .option('--key-field <field>', 'take the order key from a field, such as customer.id')
+    .option('--key-field <field>', 'take the key, which keeps messages in order, from a field such as customer.id')
     .option('--id-field <field>', 'take the id from a field, which makes a second run safe')
-    .option('--tenant <name>', 'whose messages they are')
+    .option('--tenant <name>', 'the tenant of every message')
     .addOption(new Option('--tenant-field <field>', 'take the tenant from a field').conflicts('tenant'))
-    .addOption(new Option('--priority <priority>', 'how soon they get their turn').choices(PRIORITIES))
-    .option('--new-ids', 'leave out the ids of exported messages')
+    .addOption(
+      new Option('--priority <priority>', 'the priority of every message (default: normal)').choices(PRIORITIES),
+    )
+    .option('--new-ids', 'give exported messages new ids, so that none counts as a duplicate')
     .option('--quote-numbers', 'send a number as a string if JavaScript would change it')
     .option('--no-split', 'send an array as one message, not one for each item')
-    .option('--skip <count>', 'pass over so many records first', wholeNumber, 0)
-    .option('--delay <duration>', 'hold each message back, such as 10m')
-    .option('--timer <name>', 'replace the delayed message that waits under this name')
+    .option('--skip <count>', 'skip this many records at the start', wholeNumber, 0)
+    .option('--delay <duration>', 'delay each message, such as by 10m')
+    .option('--timer <name>', 'name the delayed message, and replace any that has this name')
     .addOption(new Option('--timer-field <field>', 'take the name of the timer from a field').conflicts('timer'))
-    .option('--max-delay <duration>', 'the longest that replacing may put a timer off')
+    .option('--max-delay <duration>', 'the longest that a timer can be put off by replacing it')
     .option('--expires <duration>', 'discard a message that has not started this long after it is due')
-    .option('--timeout <duration>', 'how long to wait for each confirm (default: 30s)')
+    .option('--timeout <duration>', 'how long to wait for each message to be confirmed (default: 30s)')
     .action((topic: string, file: string | undefined, flags: PublishFlags) =>
       withBus(flags, (bus) => publish(bus, topic, file ?? '-', flags)),
     );

@@ -1,16 +1,19 @@
 import type { Letter } from '../../index.js';
 import { isRecord } from '../../util/options.js';
 import { fromExport, isExport } from './items.js';
-import { InputError, piecesOf } from './lines.js';
+import { InputError } from './lines.js';
 import { parseRecord } from './parse.js';
 import { recordsOf } from './records.js';
 
-/** An export of another letter, or an edit that would be ignored, must not pass. */
+/** Refuses the export of another letter, and an edit to a field that a correction would ignore. */
 function dataOfExport(exported: Record<string, unknown>, line: number, letter: Letter): unknown {
   const item = fromExport(exported, line);
   const name = (['id', 'key', 'tenant', 'priority'] as const).find((field) => item[field] !== letter[field]);
   if (!name) return item.data;
-  throw new InputError(line, `the field "${name}" differs from the letter's, and a correction changes only the data`);
+  throw new InputError(
+    line,
+    `the field "${name}" differs from that of the message to correct, and a correction changes only the data`,
+  );
 }
 
 /** A letter's new data: one JSON value, which may be the letter's own export. */
@@ -20,7 +23,7 @@ export async function readCorrection(
   quoteNumbers: boolean,
 ): Promise<unknown> {
   let data: unknown;
-  for await (const record of recordsOf(piecesOf(input), false)) {
+  for await (const record of recordsOf(input, false)) {
     if (data !== undefined) throw new InputError(record.line, 'more follows the first value, and a correction is one');
     const value = parseRecord(record, quoteNumbers);
     data = isExport(value) ? dataOfExport(value, record.line, letter) : value;

@@ -2,7 +2,7 @@ import type { Priority, PublishItem } from '../../index.js';
 import { isRecord } from '../../util/options.js';
 import { InputError } from './lines.js';
 import { parseRecord } from './parse.js';
-import type { JsonRecord } from './records.js';
+import type { JsonRecord } from './splitter.js';
 
 /** How records become messages. */
 export interface ItemFlags {
@@ -50,7 +50,7 @@ export function toItem(record: JsonRecord, flags: ItemFlags): PublishItem {
   const { keyField, idField, tenant, tenantField, priority, timer, timerField, newIds, quoteNumbers = false } = flags;
   const value = parseRecord(record, quoteNumbers);
   if (isExport(value) && value.isRedacted) {
-    const advice = 'To have a letter whole, use "dead export" or "discarded export" with --unredacted';
+    const advice = 'To get all of it, use "dead export" or "discarded export" with --unredacted';
     throw new InputError(record.line, `the message is marked "isRedacted", so some of its data is missing. ${advice}`);
   }
   const item = isExport(value) ? fromExport(value, record.line) : { data: value };

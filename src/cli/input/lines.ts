@@ -13,7 +13,7 @@ export class InputError extends Error {
 
 const LINE_FEED = 0x0a;
 
-/** UTF-8 as text, a line at a time, so that a bad byte has a line too. */
+/** Decodes UTF-8 a line at a time, so that an error can name the line of a bad byte. */
 export async function* piecesOf(input: AsyncIterable<Buffer>): AsyncGenerator<Piece> {
   const decoder = new TextDecoder('utf-8', { fatal: true });
   let line = 1;

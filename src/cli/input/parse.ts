@@ -1,7 +1,7 @@
 import { messageOf } from '../../util/errors.js';
 import { parseExactly } from '../../util/exact-numbers.js';
 import { InputError } from './lines.js';
-import type { JsonRecord } from './records.js';
+import type { JsonRecord } from './splitter.js';
 
 const EXCERPT = 12;
 

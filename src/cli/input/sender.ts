@@ -2,7 +2,7 @@ import type { AcklineError, Bus, PublishItem, PublishOptions } from '../../index
 import { Condition } from '../../util/timers.js';
 import { counted, MB } from '../../util/units.js';
 import { number } from '../terminal/text.js';
-import type { JsonRecord } from './records.js';
+import type { JsonRecord } from './splitter.js';
 
 const MOST_UNCONFIRMED = 2000;
 const MOST_UNCONFIRMED_BYTES = 8 * MB;

@@ -1,5 +1,5 @@
+import { clip } from './layout.js';
 import { remark } from './output.js';
-import { safe } from './text.js';
 
 const ERASE_LINE = '\r\x1b[K';
 
@@ -11,7 +11,7 @@ export async function withProgress<T>(work: (show: (line: string) => void) => Pr
   const { stderr } = process;
   let latest = '';
   const draw = (): void => {
-    if (stderr.isTTY) stderr.write(ERASE_LINE + safe(latest).slice(0, (stderr.columns || 80) - 1));
+    if (stderr.isTTY) stderr.write(ERASE_LINE + clip(latest, (stderr.columns || 80) - 1));
     else if (latest) remark(latest);
   };
   const timer = setInterval(draw, stderr.isTTY ? 200 : 2000);

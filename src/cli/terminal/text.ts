@@ -13,7 +13,6 @@ export const safeLines = (text: string): string => text.split('\n').map(safe).jo
 
 export const number = (value: number): string => value.toLocaleString('en-US', { maximumFractionDigits: 1 });
 
-/** '1 message', '2,000 messages'. */
 /** In UTC, to the second, as `--since` reads it. */
 export const time = (date: Date): string =>
   Number.isNaN(date.getTime()) ? 'unknown' : date.toISOString().replace(/\.\d+Z$/, 'Z');
