@@ -9,6 +9,9 @@ export interface Site {
   tokenVariable: string;
 }
 
+export const howToSetToken = ({ tokenVariable, command }: Site): string =>
+  `Set ${tokenVariable} for ${command}, or the option token in code`;
+
 /** Decides on one request: `false` refuses it, `true` allows it, and a name allows it and says who is asking. */
 export type Authorize = (request: Request) => boolean | string | Promise<boolean | string>;
 
@@ -31,6 +34,19 @@ export function requireKnownHost(site: Site, url: URL, names: readonly string[],
   if (isLoopback(host) || names.includes(host) || (anyAddress && isIP(host))) return;
   const fix = `If the name is yours, add it to the option 'hosts', or to ${site.command} with --allow-host.`;
   throw new Refusal(403, `The ${site.name} does not answer to ${host}. ${fix}`);
+}
+
+const PROXY_HEADERS = ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto', 'x-real-ip', 'via'];
+
+/**
+ * For a server with neither a token nor `authorize`, which trusts whoever reaches it on loopback. A reverse proxy
+ * connects from there too, and may rewrite `Host`, so only the headers that it adds show that a request is from afar.
+ */
+export function requireNoProxy(site: Site, header: (name: string) => string | undefined): void {
+  const found = PROXY_HEADERS.find((name) => header(name) !== undefined);
+  if (!found) return;
+  const problem = `The ${site.name} needs a token to be reached through a proxy, and this request has the header ${found}`;
+  throw new Refusal(403, `${problem}. ${howToSetToken(site)}.`);
 }
 
 /** Browsers send Sec-Fetch-Site only to HTTPS and loopback; elsewhere Origin tells. Scripts send neither. */

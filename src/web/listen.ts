@@ -2,13 +2,13 @@ import { once } from 'node:events';
 import type { Server } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { messageOf, OptionError } from '../util/errors.js';
-import { isLoopback, type Site } from './guards.js';
+import { howToSetToken, isLoopback, type Site } from './guards.js';
 
-/** A host name of its own counts as exposure too, since it means that a proxy brings strangers to loopback. */
+/** `hosts` has the address to listen on and the allowed names. Such a name means that a proxy passes requests on. */
 export function requireTokenIfExposed(site: Site, hosts: readonly string[], token: string | undefined): void {
   const exposedAs = hosts.find((name) => !isLoopback(name));
   if (!exposedAs || token) return;
-  const fix = `Set ${site.tokenVariable} for ${site.command}, or the option token in code`;
+  const fix = howToSetToken(site);
   throw new OptionError(`The ${site.name} needs a token to be reached at ${exposedAs}, which is not loopback. ${fix}`);
 }
 

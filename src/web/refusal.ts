@@ -1,11 +1,8 @@
-export type RefusalStatus = 400 | 401 | 403 | 404 | 405 | 409 | 413 | 415 | 429 | 500 | 503;
+import { HTTPException } from 'hono/http-exception';
 
-/** A request that is turned down, with the reason to show. */
-export class Refusal extends Error {
-  readonly status: RefusalStatus;
-
-  constructor(status: RefusalStatus, message: string) {
-    super(message);
-    this.status = status;
+/** A request that is turned down, with a reason that is safe to show to whoever sent it. */
+export class Refusal extends HTTPException {
+  constructor(status: HTTPException['status'], message: string) {
+    super(status, { message });
   }
 }

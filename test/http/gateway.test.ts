@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
 import express from 'express';
-import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { ROUTES } from '../../src/http/gateway/routes.js';
 import { createGateway, serveGateway } from '../../src/http/index.js';
@@ -238,6 +238,19 @@ test('a web page cannot publish to a loopback gateway, and nobody can to a topic
   await expect(serveGateway(bus, { topics: [], port: 0 })).rejects.toThrow(/list of the topics/);
 });
 
+test('a request that a proxy has passed on is refused unless the gateway has a token', async () => {
+  const [open, guarded] = [await start(), await start({}, { token: TOKEN })];
+  for (const name of ['forwarded', 'x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto', 'x-real-ip', 'via']) {
+    expect(await open.publish(1, {}, { [name]: 'proxy.invalid' })).toMatchObject({
+      status: 403,
+      error: expect.stringMatching(new RegExp(`header ${name}\\. Set ACKLINE_GATEWAY_TOKEN`)),
+    });
+  }
+  expect(await open.bus.admin.topics()).not.toContain(open.name);
+  const headers = { 'x-forwarded-for': '192.0.2.1', authorization: `Bearer ${TOKEN}` };
+  expect(await guarded.publish(1, {}, headers)).toMatchObject({ status: 200 });
+});
+
 test('a token guards every route', async () => {
   const { ask, publish } = await start({}, { token: TOKEN });
   expect(await publish(1, {}, { authorization: `Bearer ${TOKEN}` })).toMatchObject({ status: 200 });
@@ -258,23 +271,80 @@ test('it mounts in Express and as a fetch handler, behind a check of your own', 
     createGateway(bus, { topics, authorize }),
     createGateway(bus, { topics, authorize, path: '/b' }),
   ];
-  const app = express()
-    .use('/a', stripped.handler)
-    .use('/b', whole.handler)
-    .use('/late', express.json(), stripped.handler);
+  const app = express().use('/a', stripped.handler).use('/b', whole.handler);
   const origin = await serve(app);
   const target = `topics/${name}/messages`;
   const post = (mount, headers = { 'x-user': 'ann' }) => call(`${origin}/${mount}/`, target, { body: [1], headers });
 
-  expect(await Promise.all([post('a'), post('b'), post('a', {}), post('late')])).toMatchObject([
+  expect(await Promise.all([post('a'), post('b'), post('a', {})])).toMatchObject([
     { status: 200 },
     { status: 200 },
     { status: 403 },
-    { status: 500, error: expect.stringContaining('before any body parser') },
   ]);
   const headers = { 'x-user': 'ann', 'content-type': 'application/json' };
   const direct = (body) =>
     whole.fetch(new Request(`http://localhost/b/${target}?id=a`, { method: 'POST', headers, body }));
   expect(await (await direct('2')).json()).toEqual({ id: 'a', duplicate: false });
   expect((await direct('2'.padEnd(101))).status).toBe(413);
+});
+
+describe('behind middleware that touches the body', () => {
+  const LONG = '[9007199254740993]';
+  const REFUSED = { status: 500, error: expect.stringContaining('before any body parser'), mayHaveBeenWritten: false };
+
+  async function mounted() {
+    const [bus, name] = [await openBus({ url: redis.url }), uniqueName()];
+    const gateway = createGateway(bus, { topics: [name], authorize: () => true });
+    return { gateway, target: `topics/${name}/messages?quoteNumbers=true`, stored: () => messagesIn(bus, name) };
+  }
+  const after = (step) => async (request, _, next) => {
+    await step(request);
+    next();
+  };
+
+  test.each([
+    ['parses JSON', express.json()],
+    ['reads text', express.text({ type: '*/*' })],
+    ['reads the first bytes', after((request) => once(request, 'readable').then(() => request.read(1)))],
+    ['sets an encoding', after((request) => request.setEncoding('latin1'))],
+  ])('it refuses the request if that %s', async (_, middleware) => {
+    const { gateway, target } = await mounted();
+    expect(await call(await serve(express().use(middleware, gateway.handler)), target, { body: LONG })).toMatchObject(
+      REFUSED,
+    );
+  });
+
+  test.each([
+    ['keeps the bytes as the body', express.raw({ type: '*/*' })],
+    ['keeps them as rawBody', express.json({ verify: (request, _, rawBody) => Object.assign(request, { rawBody }) })],
+    ['parses only another type', express.urlencoded()],
+    ['pauses the request', after((request) => request.pause())],
+  ])('it publishes every digit if that %s', async (_, middleware) => {
+    const { gateway, target, stored } = await mounted();
+    await call(await serve(express().use(middleware, gateway.handler)), target, { body: LONG });
+    expect(await stored()).toMatchObject([{ data: ['9007199254740993'] }]);
+  });
+
+  test('it refuses a Request whose body has been used', async () => {
+    const { gateway, target } = await mounted();
+    const headers = { 'content-type': 'application/json' };
+    const used = new Request(`http://localhost/${target}`, { method: 'POST', headers, body: LONG });
+    await used.json();
+    const response = await gateway.fetch(used);
+    expect({ status: response.status, ...(await response.json()) }).toMatchObject(REFUSED);
+  });
+
+  test('its handler ends if the client has gone before the body is read', async () => {
+    const { gateway, target } = await mounted();
+    let hasEnded = false;
+    const origin = await serve(async (incoming, response) => {
+      client.destroy();
+      await new Promise((resolve) => incoming.on('close', resolve));
+      await gateway.handler(incoming, response);
+      hasEnded = true;
+    });
+    const client = request(`${origin}/${target}`, { method: 'POST', headers: { 'content-type': 'application/json' } });
+    client.on('error', () => {}).write('[1');
+    expect(await until(() => hasEnded, 'the handler to end')).toBe(true);
+  });
 });

@@ -68,7 +68,7 @@ export class Client {
     this.#port = url.port;
     this.#path = url.pathname + url.search;
     this.#headers = Object.entries({ host: url.host, 'user-agent': 'ackline', ...headers }).flat();
-    // The subscription's concurrency bounds them already.
+    // The subscription's concurrency already limits the number of sockets.
     this.#kept = new Agent({ ...tls, keepAlive: true, maxFreeSockets: Infinity });
     this.#fresh = new Agent({ ...tls });
   }

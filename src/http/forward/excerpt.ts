@@ -37,7 +37,7 @@ function respell(text: string): string {
   );
 }
 
-/** The start of a body. Every cut has an ellipsis, by which a worker finds what is left of a `redact` value there. */
+/** The start of a body. Each cut is marked with '…', so that the worker can also hide a `redact` value that was cut. */
 export function excerptOf(body: Buffer, isWhole: boolean, credentials: RegExp | undefined): string {
   const start = respell(body.toString('utf8', 0, SEARCHED)).trim();
   const text = credentials ? start.replace(credentials, '…[hidden]…') : start;

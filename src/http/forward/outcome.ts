@@ -22,7 +22,7 @@ export function failureOf({ response, body, isWhole }: Reply, credentials: RegEx
   return new RetryLater(Math.min(Math.max(wait, SECOND), LONGEST_TIMER), problem);
 }
 
-/** The work is done, so the message must not fail. A result that cannot be stored gives its error to whoever asks. */
+/** The service has done the work, so the message must not fail. This fails only when it is stored as a result. */
 const unreadable = (problem: string): unknown => ({
   toJSON(): never {
     throw new MessageError(`The service's answer ${problem}`, 'INVALID_DATA');

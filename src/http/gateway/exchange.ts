@@ -1,6 +1,6 @@
 import { AcklineError, type ErrorCode } from '../../index.js';
 import { formatSize } from '../../util/units.js';
-import { Refusal, type RefusalStatus } from '../../web/refusal.js';
+import { Refusal } from '../../web/refusal.js';
 
 /** A request, from Node's server or as a `Request`. Making a `Request` costs more than a publish does. */
 export interface Incoming {
@@ -30,7 +30,7 @@ export interface Problem {
   mayHaveBeenWritten?: boolean;
 }
 
-const STATUS_OF: Partial<Record<ErrorCode, RefusalStatus>> = {
+const STATUS_OF: Partial<Record<ErrorCode, number>> = {
   INVALID_OPTION: 400,
   INVALID_DATA: 400,
   SCHEMA_MISMATCH: 400,
@@ -44,7 +44,7 @@ const STATUS_OF: Partial<Record<ErrorCode, RefusalStatus>> = {
   ABORTED: 503,
 };
 
-const CODE_OF: Partial<Record<RefusalStatus, string>> = {
+const CODE_OF: Record<number, string> = {
   400: 'INVALID_REQUEST',
   401: 'UNAUTHORIZED',
   403: 'FORBIDDEN',
@@ -63,6 +63,10 @@ const HEADERS_OF: Record<number, Answer['headers']> = {
 export const tooLarge = (limit: number): Refusal =>
   new Refusal(413, `The body is past the limit of ${formatSize(limit)}.`);
 
+/** A parser has rounded any long number by now, so its result cannot stand in for the body. */
+export const alreadyRead = (): Refusal =>
+  new Refusal(500, 'The body was read before it came to the gateway. Mount the gateway before any body parser.');
+
 export function toProblem(error: unknown): Answer<Problem> {
   const answer = (status: number, body: Problem): Answer<Problem> => ({ status, body, headers: HEADERS_OF[status] });
   if (error instanceof Refusal) {
@@ -72,7 +76,7 @@ export function toProblem(error: unknown): Answer<Problem> {
     const { message, code, id, mayHaveBeenWritten } = error;
     return answer(STATUS_OF[code] ?? 500, { error: message, code, id, mayHaveBeenWritten });
   }
-  // It may come from `authorize`, so a stranger may be the one asking.
+  // The error may come from `authorize`, before the client is known, so its text is kept out of the answer.
   console.error(`ackline: the gateway failed: ${JSON.stringify(String(error))}`);
   return answer(500, { error: "The gateway failed. The cause is on its server's standard error.", code: 'INTERNAL' });
 }

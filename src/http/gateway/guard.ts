@@ -1,4 +1,11 @@
-import { approve, matcherOf, requireKnownHost, requireSameOrigin, type Site } from '../../web/guards.js';
+import {
+  approve,
+  matcherOf,
+  requireKnownHost,
+  requireNoProxy,
+  requireSameOrigin,
+  type Site,
+} from '../../web/guards.js';
 import { Refusal } from '../../web/refusal.js';
 import type { Incoming } from './exchange.js';
 import type { Settings } from './options.js';
@@ -12,6 +19,7 @@ export function guardOf({
   authorize,
 }: Settings): (request: Incoming) => Promise<unknown> | undefined {
   const isBearer = token === undefined ? undefined : matcherOf(`Bearer ${token}`);
+  const hasSignIn = Boolean(token || authorize);
   // Nearly every request names the same host as the one before.
   let known: { origin: string; url: URL } | undefined;
 
@@ -20,9 +28,10 @@ export function guardOf({
     if (origin !== known?.origin) {
       const url = URL.parse(origin);
       if (!url) throw new Refusal(400, 'The Host header is not valid.');
-      requireKnownHost(GATEWAY, url, hosts, Boolean(token || authorize));
+      requireKnownHost(GATEWAY, url, hosts, hasSignIn);
       known = { origin, url };
     }
+    if (!hasSignIn) requireNoProxy(GATEWAY, request.header);
     requireSameOrigin(GATEWAY, known.url, request.header);
     if (isBearer && !isBearer(request.header('authorization'))) {
       throw new Refusal(401, 'This gateway needs its token, as Authorization: Bearer.');

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type Bus, OptionError } from '../../index.js';
 import { createApp } from './app.js';
-import { headersOf, type Incoming, tooLarge } from './exchange.js';
+import { alreadyRead, headersOf, type Incoming, tooLarge } from './exchange.js';
 import { fromNode, type RoutedRequest, send } from './node.js';
 import { type GatewayOptions, readGatewayOptions } from './options.js';
 
@@ -22,6 +22,7 @@ function fromFetch(request: Request): Incoming {
     header: (name) => request.headers.get(name) ?? undefined,
     headers: () => request.headers,
     async body(limit) {
+      if (request.bodyUsed) throw alreadyRead();
       const chunks: Uint8Array[] = [];
       let left = limit;
       for await (const chunk of request.body ?? []) {

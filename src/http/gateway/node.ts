@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { SECOND } from '../../util/units.js';
 import { Refusal } from '../../web/refusal.js';
-import { type Answer, headersOf, type Incoming, tooLarge } from './exchange.js';
+import { type Answer, alreadyRead, headersOf, type Incoming, tooLarge } from './exchange.js';
 
 /** What Express and its body parsers add. */
 export type RoutedRequest = IncomingMessage & { originalUrl?: string; body?: unknown; rawBody?: unknown };
@@ -9,18 +9,20 @@ export type RoutedRequest = IncomingMessage & { originalUrl?: string; body?: unk
 /** How long a refused client may go on sending. */
 const LINGER = 2 * SECOND;
 
-/** A parser has rounded any long number by now, so only the bytes that it was given will do. */
-async function bodyReadBefore({ rawBody, body }: RoutedRequest, limit: number): Promise<Uint8Array> {
+const brokeOff = (): Refusal => new Refusal(400, 'The body broke off.');
+
+/** Some parsers keep the bytes that they have read, as `express.raw()` does. Nothing else of theirs can be trusted. */
+async function keptBody({ rawBody, body, readableEnded }: RoutedRequest, limit: number): Promise<Uint8Array> {
   const bytes = rawBody ?? body;
-  if (!(bytes instanceof Uint8Array)) {
-    throw new Refusal(500, 'The body was parsed before it came to the gateway. Mount it before any body parser.');
-  }
+  if (!readableEnded || !(bytes instanceof Uint8Array)) throw alreadyRead();
   if (bytes.length > limit) throw tooLarge(limit);
   return bytes;
 }
 
 function readBody(request: IncomingMessage, limit: number): Promise<Uint8Array> {
   return new Promise((resolve, reject) => {
+    // The client may have gone while `authorize` ran, and then no event would come.
+    if (request.destroyed) return reject(brokeOff());
     const chunks: Buffer[] = [];
     let size = 0;
     const take = (chunk: Buffer): void => {
@@ -30,13 +32,14 @@ function readBody(request: IncomingMessage, limit: number): Promise<Uint8Array> 
       request.off('data', take);
       reject(tooLarge(limit));
     };
-    request.on('data', take);
+    // A listener alone does not restart a request that middleware has paused.
+    request.on('data', take).resume();
     request.on('end', () => resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)));
-    request.on('error', () => reject(new Refusal(400, 'The body broke off.')));
+    request.on('error', () => reject(brokeOff()));
   });
 }
 
-/** `beforeBody` runs if the request has earned the reading of its body. */
+/** `beforeBody` runs once the request has passed every check that needs no body. */
 export function fromNode(request: RoutedRequest, target: string | undefined, beforeBody?: () => void): Incoming {
   const { headers } = request;
   return {
@@ -47,7 +50,8 @@ export function fromNode(request: RoutedRequest, target: string | undefined, bef
     headers: () => new Headers(headers as Record<string, string>),
     body(limit) {
       beforeBody?.();
-      return request.readableEnded ? bodyReadBefore(request, limit) : readBody(request, limit);
+      const isTouched = request.readableEnded || request.readableDidRead || request.readableEncoding !== null;
+      return isTouched ? keptBody(request, limit) : readBody(request, limit);
     },
   };
 }

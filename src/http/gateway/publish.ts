@@ -33,7 +33,7 @@ function typeOf(request: Incoming): string {
 
 function unconfirmed(error: unknown): Answer<Problem> {
   const problem = toProblem(error);
-  // Every failure after a message is queued says so itself.
+  // An error that comes after the message was queued has this field already.
   problem.body.mayHaveBeenWritten ??= false;
   return problem;
 }
