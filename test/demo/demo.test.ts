@@ -1,3 +1,4 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { Tally } from '../../src/cli/demo/tally.js';
 import { tempFolder } from '../../src/local/after-exit.js';
@@ -30,7 +31,8 @@ describe.concurrent('the commands that bring their own Redis', () => {
   test('dev takes publishes on default settings, and keeps them across a restart', async (context) => {
     const folder = tempFolder('dev');
     context.onTestFinished(folder.remove);
-    const start = () => ackline('dev', '--port', '0', '--dashboard-port', '0', '--dir', folder.path, '--json');
+    const dir = `${folder.path}/data`;
+    const start = () => ackline('dev', '--port', '0', '--dashboard-port', '0', '--dir', dir, '--json');
 
     const first = start();
     const { redis, dashboard } = await first.message();
@@ -38,13 +40,13 @@ describe.concurrent('the commands that bring their own Redis', () => {
     await producer.publish('orders', { cents: 5 });
     await producer.close();
     expect((await fetch(dashboard)).status).toBe(200);
-    const [sameFolder, samePort] = [
-      start(),
-      ackline('dev', '--port', new URL(redis).port, '--dir', `${folder.path}/2`),
-    ];
+    const [sameFolder, samePort] = [start(), ackline('dev', '--port', new URL(redis).port, '--dir', folder.path)];
     expect(await Promise.all([sameFolder.exited, samePort.exited])).toMatchObject([{ code: 1 }, { code: 1 }]);
     expect(sameFolder.stderr).toContain('choose another --dir');
     expect(samePort.stderr).toMatch(/^ackline: Port \d+ is in use.* --port\.\n$/);
+    // Only a folder that it has created ignores itself.
+    expect(readFileSync(`${dir}/.gitignore`, 'utf8')).toMatch(/^\*$/m);
+    expect(existsSync(`${folder.path}/.gitignore`)).toBe(false);
     expect(await first.kill('SIGTERM')).toMatchObject({ code: 0 });
 
     const worker = await openBus({ url: (await start().message()).redis }, context);

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Command } from 'commander';
 import { connect } from '../../index.js';
@@ -29,15 +29,22 @@ function isRunning(pid: number): boolean {
   }
 }
 
+/** A folder that exists already may hold other files, such as the project's own, so git is left to see it. */
+async function makeIgnoredFolder(dir: string): Promise<void> {
+  const isNew = (await mkdir(dir, { recursive: true })) !== undefined;
+  if (isNew) await writeFile(resolve(dir, '.gitignore'), '# The data of `ackline dev`.\n*\n');
+}
+
 async function startRedis({ port, dir }: DevFlags): Promise<RedisServer> {
   // Redis locks nothing, and two servers would write over each other's files.
   const pidFile = resolve(dir, PID_FILE);
   const pid = Number(await readFile(pidFile, 'utf8').catch(() => 0));
   if (isRunning(pid)) {
     throw new Error(
-      `Process ${pid} is using ${dir}. Stop it, or choose another --dir. If it is no Redis, delete ${pidFile}.`,
+      `Process ${pid} is using ${dir}. Stop it, or choose another --dir. If it is not Redis, delete ${pidFile}.`,
     );
   }
+  await makeIgnoredFolder(dir);
   return startRedisServer({ port: port || undefined, dir, args: ['--pidfile', pidFile] }).catch((error) => {
     if (!(error instanceof PortInUseError)) throw new Error(messageOf(error).replaceAll('\n', ' '));
     throw new Error(`Port ${port} is in use, perhaps by another Redis. Stop that, or choose another with --port.`);
@@ -71,7 +78,7 @@ async function dev(flags: DevFlags): Promise<void> {
 export function addDev(program: Command): void {
   program
     .command('dev')
-    .description('run a durable Redis on loopback, with the dashboard')
+    .description('run a local Redis for development, with the dashboard')
     .option('--port <port>', "Redis's port, or 0 for any", portFlag, USUAL_PORT)
     .option('--dir <folder>', 'where the data is kept', '.ackline')
     .option('--dashboard-port <port>', "the dashboard's port, or 0 for any (default: 7379)", portFlag)
