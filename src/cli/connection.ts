@@ -22,8 +22,12 @@ export function busCommand(parent: Command, usage: string, description: string, 
   const options = [
     new Option('--url <url>', 'Redis, or any node of a Cluster (default: REDIS_URL, else 127.0.0.1:6379)'),
     new Option('--sentinels <list>', 'Sentinels, as host:port,host:port').env('ACKLINE_SENTINELS'),
-    new Option('--primary <name>', 'the name that the Sentinels know').env('ACKLINE_PRIMARY').default('mymaster'),
-    new Option('--prefix <prefix>', 'what every key starts with (default: "ackline")').env('ACKLINE_PREFIX'),
+    new Option('--primary <name>', "the primary's name, as the Sentinels know it")
+      .env('ACKLINE_PRIMARY')
+      .default('mymaster'),
+    new Option('--prefix <prefix>', 'the prefix that the application connects with (default: "ackline")').env(
+      'ACKLINE_PREFIX',
+    ),
     new Option('--tls-ca <file>', 'use TLS, and trust the certificates in this PEM file').env('ACKLINE_TLS_CA'),
     new Option('--tls-servername <name>', 'use TLS, and expect this name in certificates').env(
       'ACKLINE_TLS_SERVERNAME',

@@ -26,16 +26,16 @@ const closeTimeout = (text: string): number => duration(0, 24 * HOUR)(text, '--c
 export function serviceCommand(parent: Command, usage: string, description: string, token: string): Command {
   return busCommand(parent, usage, description)
     .optionsGroup('Topic (a setting that is left out keeps its stored value):')
-    .option('--partitions <count>', 'how many parts a new topic has', wholeNumber)
-    .option('--max-bytes <size>', 'the most that it may store')
+    .option('--partitions <count>', 'how many partitions a new topic has', wholeNumber)
+    .option('--max-bytes <size>', 'the most that the topic may store, such as 1gb')
     .option('--history-age <duration>', 'how long settled messages are kept')
-    .option('--history-bytes <size>', 'how much of them is kept')
-    .option('--dedup-window <duration>', 'how long an id is remembered')
+    .option('--history-bytes <size>', 'how many bytes of settled messages are kept')
+    .option('--dedup-window <duration>', 'how long an id is remembered, so that a repeat adds no message')
     .option('--redact <path>', 'a field that tools and errors hide; may be repeated', repeated)
     .optionsGroup('Options:')
     .option('--token <token>', token)
-    .option('--token-file <file>', 'the same, from a file')
-    .option('--close-timeout <duration>', 'how long requests may finish after SIGTERM (default: 8s)', closeTimeout);
+    .option('--token-file <file>', 'read the token from a file')
+    .option('--close-timeout <duration>', 'how long requests have to finish after SIGTERM (default: 8s)', closeTimeout);
 }
 
 export function topicOptions(flags: ServiceFlags): TopicOptions {

@@ -8,14 +8,10 @@ import { wrap } from '../terminal/layout.js';
 import { report } from '../terminal/output.js';
 import { time } from '../terminal/text.js';
 
-const OUTCOMES: Record<Action['outcome'], string | undefined> = {
-  started: 'not finished',
-  done: undefined,
-  cancelled: 'cancelled',
-  failed: 'failed',
-};
+/** Success goes unsaid. Any outcome that is not here is printed as it is. */
+const OUTCOMES: Partial<Record<Action['outcome'], string>> = { started: 'not finished', done: '' };
 
-/** A null removes a setting, which the commands call inheriting. A rate keeps its name, since `max` alone says little. */
+/** As `name=value`. A null, which removes a setting, shows as `inherit`. Of nested values, only a rate keeps a prefix. */
 function pairsOf(details: Record<string, unknown>, prefix = ''): string[] {
   return Object.entries(details).flatMap(([name, value]) => {
     // A preview names its messages by handles, which tell a person nothing but their number.
@@ -27,7 +23,7 @@ function pairsOf(details: Record<string, unknown>, prefix = ''): string[] {
 
 function actionView({ at, by, action, topic, group, details, count: touched, outcome }: Action): string[] {
   const what = [action, topic, group].filter(Boolean).join(' ');
-  const facts = [what, touched !== undefined && counted(touched, 'message'), OUTCOMES[outcome], `by ${by}`];
+  const facts = [what, touched !== undefined && counted(touched, 'message'), OUTCOMES[outcome] ?? outcome, `by ${by}`];
   const [label, pairs] = [`${time(at)}  `, pairsOf(details).join(' ')];
   return [
     ...wrap(label, facts.filter(Boolean).join(', ')),

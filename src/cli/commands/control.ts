@@ -28,18 +28,22 @@ function setPaused(call: 'pause' | 'resume', topic: string, group: string, flags
 
 export function addPauseAndResume(program: Command): void {
   busCommand(program, 'pause <topic> <group>', 'stop a group, a tenant or a key from starting messages')
-    .option('--tenant <name>', "stop only this tenant's")
-    .option('--key <key>', "stop only this key's")
+    .option('--tenant <name>', 'pause only this tenant')
+    .option('--key <key>', 'pause only this key')
     .action((topic: string, group: string, flags: PauseFlags) => setPaused('pause', topic, group, flags));
-  busCommand(program, 'resume <topic> <group>', 'undo a pause')
+  busCommand(program, 'resume <topic> <group>', 'undo the pause of a group, a tenant or a key')
     .option('--tenant <name>', "undo this tenant's pause, and not the group's")
     .option('--key <key>', "undo this key's pause, and no other")
     .action((topic: string, group: string, flags: PauseFlags) => setPaused('resume', topic, group, flags));
 }
 
 export function addReplay(program: Command): void {
-  withConfirmFlags(busCommand(program, 'replay <topic> <group>', 'make a group handle its history again'))
-    .option('--since <time>', 'from a time, or a time ago (default: all that is kept)', pointInTime)
+  withConfirmFlags(busCommand(program, 'replay <topic> <group>', 'make a group handle past messages again'))
+    .option(
+      '--since <time>',
+      'start at a time, such as 2h (ago) or 2026-03-01T14:00Z (default: all history)',
+      pointInTime,
+    )
     .action((topic: string, group: string, flags: BusFlags & ConfirmFlags & { since?: PointInTime }) =>
       withBus(flags, async ({ admin }) => {
         const since = await toDate(flags.since, admin, topic);

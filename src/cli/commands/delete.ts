@@ -24,7 +24,7 @@ function topicHasGrown(shown: TopicStats, current: TopicStats): boolean {
   return messages(current) > messages(shown) || names.some((name) => groupHasGrown(shown, current, name));
 }
 
-/** A deletion cannot take only the part that was shown, so a yes does not hold once there is more. */
+/** A deletion cannot be limited to what was shown, so it stops if more has arrived since the question. */
 function refuseGrown(what: 'group' | 'topic'): never {
   const advice = 'Run the command again, or pass --yes to delete whatever it holds.';
   throw new Error(`The ${what} now holds more than was shown, so nothing was deleted. ${advice}`);
@@ -33,7 +33,7 @@ function refuseGrown(what: 'group' | 'topic'): never {
 // These are two commands, so that a script whose $GROUP is empty cannot delete the topic.
 export function addDelete(program: Command): void {
   withConfirmFlags(
-    busCommand(program, 'delete-group <topic> <group>', 'delete a group, with all that it holds'),
+    busCommand(program, 'delete-group <topic> <group>', 'delete a group, with its backlog and its dead letters'),
   ).action((topic: string, group: string, flags: BusFlags & ConfirmFlags) =>
     withBus(flags, async ({ admin }) => {
       const shown = await admin.stats(topic);
@@ -47,19 +47,20 @@ export function addDelete(program: Command): void {
     }),
   );
 
-  withConfirmFlags(busCommand(program, 'delete-topic <topic>', 'delete a topic, with its groups')).action(
-    (topic: string, flags: BusFlags & ConfirmFlags) =>
-      withBus(flags, async ({ admin }) => {
-        const stats = await admin.stats(topic);
-        const details = Object.entries(stats.groups).map(([name, group]) => `  ${name} has ${holdings(group)}`);
-        if (stats.schedules.count > 0) details.push(`  It also has ${counted(stats.schedules.count, 'schedule')}`);
-        const groups = Object.keys(stats.groups).length;
-        const contents = `${counted(messages(stats), 'message')} and ${counted(groups, 'group')}`;
-        const action = `delete the topic ${topic}, which has ${contents}`;
-        if (!(await confirmed(flags, { action, details, value: stats }))) return;
-        if (!flags.yes && topicHasGrown(stats, await admin.stats(topic))) refuseGrown('topic');
-        await admin.deleteTopic(topic);
-        await report(flags, { deleted: true }, `Deleted the topic ${topic}.`);
-      }),
+  withConfirmFlags(
+    busCommand(program, 'delete-topic <topic>', 'delete a topic, with its messages and its groups'),
+  ).action((topic: string, flags: BusFlags & ConfirmFlags) =>
+    withBus(flags, async ({ admin }) => {
+      const stats = await admin.stats(topic);
+      const details = Object.entries(stats.groups).map(([name, group]) => `  ${name} has ${holdings(group)}`);
+      if (stats.schedules.count > 0) details.push(`  It also has ${counted(stats.schedules.count, 'schedule')}`);
+      const groups = Object.keys(stats.groups).length;
+      const contents = `${counted(messages(stats), 'message')} and ${counted(groups, 'group')}`;
+      const action = `delete the topic ${topic}, which has ${contents}`;
+      if (!(await confirmed(flags, { action, details, value: stats }))) return;
+      if (!flags.yes && topicHasGrown(stats, await admin.stats(topic))) refuseGrown('topic');
+      await admin.deleteTopic(topic);
+      await report(flags, { deleted: true }, `Deleted the topic ${topic}.`);
+    }),
   );
 }

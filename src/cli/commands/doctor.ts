@@ -24,7 +24,7 @@ function findingsView(findings: Finding[]): string[] {
 
 export function addDoctor(program: Command): void {
   busCommand(program, 'doctor', 'check how Redis is set up; exit with 1 for a problem')
-    .option('--abandoned-after <duration>', 'how long a group may have no worker (default: 24h)')
+    .option('--abandoned-after <duration>', 'warn of a group that has had no worker for this long (default: 24h)')
     .action(async (flags: BusFlags & { abandonedAfter?: string }) => {
       await using bus = await connectToAnyNode(await toConnectOptions(flags));
       const findings = await whileShowing('Checking', bus.admin.doctor({ abandonedAfter: flags.abandonedAfter }));

@@ -59,9 +59,9 @@ async function erase(admin: Admin, topic: string, flags: EraseFlags, database?: 
 export function addErase(program: Command): void {
   withConfirmFlags(busCommand(program, 'erase <topic>', "remove a customer's messages from every place that has them"))
     .addOption(databaseOption())
-    .option('--no-database', 'leave PostgreSQL alone')
+    .option('--no-database', "erase only in Redis, and leave the outbox's rows")
     .optionsGroup('Which messages:')
-    .option('--tenant <tenant>', "all of this tenant's or, with --key, one key of it")
+    .option('--tenant <tenant>', 'those of this tenant or, with --key, of one of its keys')
     .option('--key <key>', 'those with this key')
     .addOption(new Option('--id <id>', 'those with this id').conflicts(['key', 'tenant']))
     .action((topic: string, flags: EraseFlags) => {

@@ -34,7 +34,7 @@ interface ForwardFlags extends ServiceFlags {
 }
 
 const HELP = `
-Environment, which other users of the machine cannot read as they can a command's arguments:
+Environment (safer than arguments, which other users of the machine can read):
   ACKLINE_FORWARD_URL     the service's URL
   ACKLINE_FORWARD_SECRET  the secret, or several with spaces between them
   ACKLINE_FORWARD_TOKEN   the token`;
@@ -102,30 +102,48 @@ async function forward(name: string, group: string, given: string | undefined, f
 }
 
 export function addForward(program: Command): void {
-  const description = 'POST each message to a service, until stopped';
-  serviceCommand(program, 'forward <topic> <group> [url]', description, 'sent as Authorization: Bearer')
-    .option('--secret <secret>', 'what requests are signed with, as whsec_…; may be repeated', repeated)
-    .option('--secret-file <file>', 'the same, from a file with one on each line')
-    .addOption(new Option('--unsigned', 'sign nothing, even off loopback').conflicts(['secret', 'secretFile']))
+  const description = 'POST each message to an HTTP service, until stopped';
+  serviceCommand(program, 'forward <topic> <group> [url]', description, 'a token to send as Authorization: Bearer')
+    .option('--secret <secret>', 'the secret that signs requests, as whsec_…; may be repeated', repeated)
+    .option('--secret-file <file>', 'read the secrets from a file, one on each line')
+    .addOption(
+      new Option('--unsigned', 'do not sign requests, even to a service on another machine').conflicts([
+        'secret',
+        'secretFile',
+      ]),
+    )
     .optionsGroup('Subscription:')
     .option('--concurrency <count>', 'requests at once (default: 10)', wholeNumber)
-    .option('--attempts <count>', 'tries for each message (default: 10)', wholeNumber)
+    .option('--attempts <count>', 'attempts for each message (default: 10)', wholeNumber)
     .option('--retry-base <duration>', 'the wait after the first failure, which then doubles (default: 1s)')
     .option('--retry-cap <duration>', 'the longest wait (default: 5m)')
-    .addOption(new Option('--exhausted <outcome>', 'what follows the last attempt').choices(['dead', 'discard']))
+    .addOption(
+      new Option(
+        '--exhausted <outcome>',
+        'what a message becomes after its last attempt fails (default: dead)',
+      ).choices(['dead', 'discard']),
+    )
     .option('--timeout <duration>', 'how long a request may take (default: 5m)')
-    .option('--lease <duration>', 'how long a silent forwarder keeps its messages (default: 30s)')
+    .option('--lease <duration>', 'how long a forwarder that stops responding keeps its messages (default: 30s)')
     .option('--from <time>', 'where a new group begins: start, now or a time (default: start)', startingPoint)
-    .addOption(new Option('--ordered <mode>', 'whether keys are heeded').choices(['true', 'false', 'strict']))
-    .option('--idempotency', 'send no id again that has been handled')
-    .option('--idempotency-window <duration>', 'the same, remembering each for this long')
+    .addOption(
+      new Option(
+        '--ordered <mode>',
+        'keep order per key; with strict, a dead letter holds its key too (default: true)',
+      ).choices(['true', 'false', 'strict']),
+    )
+    .option('--idempotency', 'do not send a message whose id has been handled already')
+    .option('--idempotency-window <duration>', 'as --idempotency, and remember each id for this long')
     .option('--rate <rate>', 'how many may start in a period, in the whole group, such as 50/1s', rate)
     .option('--tenant-concurrency <count>', 'requests at once for each tenant', wholeNumber)
     .option('--tenant-rate <rate>', 'how many of each tenant may start in a period', rate)
-    .option('--no-breaker', 'keep sending while the service is down')
+    .option('--no-breaker', 'use no circuit breaker, and keep sending while the service is down')
     .option('--breaker-failures <count>', 'failures in a row that open the breaker (default: 10)', wholeNumber)
-    .option('--breaker-probe <duration>', 'the longest time between probes (default: 5s)')
-    .option('--max-outage <duration>', 'how long probes use no attempt (default: 1h)')
+    .option(
+      '--breaker-probe <duration>',
+      'the longest time between test requests while the breaker is open (default: 5s)',
+    )
+    .option('--max-outage <duration>', 'how long those test requests use up no attempt (default: 1h)')
     .addHelpText('after', HELP)
     .action(forward);
 }

@@ -17,10 +17,12 @@ interface GatewayFlags extends ServiceFlags {
 }
 
 const HELP = `
-Write a topic as orders=billing,email to have those groups created before its first message.
+Write a topic as orders=billing,email to have those groups created before its
+first message.
 
 Environment:
-  ACKLINE_GATEWAY_TOKEN  the token; needed with --allow-host, or a --host that is not loopback`;
+  ACKLINE_GATEWAY_TOKEN  the token; needed behind a proxy, with --allow-host,
+                         or with a --host that is not loopback`;
 
 function toTopic(argument: string, flags: GatewayFlags): Topic {
   const [name = '', groups] = argument.split(/=(.*)/);
@@ -46,11 +48,16 @@ async function gateway(names: string[], flags: GatewayFlags): Promise<void> {
 }
 
 export function addGateway(program: Command): void {
-  serviceCommand(program, 'gateway <topics...>', 'take publishes over HTTP, until stopped', 'what clients must send')
+  serviceCommand(
+    program,
+    'gateway <topics...>',
+    'accept publishes over HTTP, until stopped',
+    'the token that clients must send as Authorization: Bearer',
+  )
     .option('--port <port>', 'the port to listen on, or 0 for any (default: 7380)', portFlag)
     .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
     .option('--allow-host <name>', 'a host name under which clients reach it; may be repeated', repeated)
-    .option('--timeout <duration>', 'how long a publish waits for room and for its confirm (default: 5s)')
+    .option('--timeout <duration>', 'how long a publish may take to be confirmed (default: 5s)')
     .option('--max-message-bytes <size>', 'the largest message (default: 8mb)')
     .addHelpText('after', HELP)
     .action(gateway);

@@ -5,7 +5,9 @@ import { addReading } from './letters/read.js';
 
 export function addLetters(program: Command): void {
   const dead = program.command('dead').description('list, redrive, correct, review, export or purge dead letters');
-  const discarded = program.command('discarded').description('the same, for the discards of the last 7 days');
+  const discarded = program
+    .command('discarded')
+    .description('list, redrive, correct, review, export or purge discards');
   for (const parent of [dead, discarded]) {
     addReading(parent.usage('[command] <topic> <group> [options]'));
     addChanging(parent);

@@ -16,7 +16,10 @@ export function addMigrate(program: Command): void {
     .command('migrate')
     .description('create or upgrade the tables of the outbox and the inbox')
     .addOption(databaseOption())
-    .option('--sql [version]', 'only print the SQL, from the version that you have (default: 0)')
+    .option(
+      '--sql [version]',
+      'print the SQL without running it, starting from this version of the tables (default: 0)',
+    )
     .option('--json', 'print JSON')
     .action((flags: DatabaseFlags & { sql?: string | true }) => {
       if (flags.sql) return print(...migrationSql({ from: flags.sql === true ? 0 : Number(flags.sql) }).split('\n'));
@@ -29,12 +32,12 @@ export function addMigrate(program: Command): void {
 }
 
 export function addRelay(program: Command): void {
-  busCommand(program, 'relay', 'publish the rows of the outbox, until stopped')
+  busCommand(program, 'relay', "copy the outbox's rows to Redis, until stopped")
     .addOption(databaseOption())
     .option('--poll <duration>', 'how often to look for new rows (default: 25ms)')
-    .option('--no-listen', 'open no connection on which to hear of commits between polls')
+    .option('--no-listen', 'only poll, and keep no LISTEN connection open')
     .option('--keep-delivered <duration>', 'how long a delivered row is kept (default: 24h)')
-    .option('--keep-inbox <duration>', 'how long an inbox row outlives its message (default: 7d)')
+    .option('--keep-inbox <duration>', 'how long an inbox row is kept after its message is gone (default: 7d)')
     .action((flags: BusFlags & DatabaseFlags & RelayOptions) =>
       withPool(flags, (pool) =>
         withBus(flags, async (bus) => {

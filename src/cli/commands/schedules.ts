@@ -43,40 +43,44 @@ export function addSchedules(program: Command): void {
   const onOne = (verb: string, description: string): Command =>
     busCommand(parent, `${verb} <topic> <name>`, description);
 
-  busCommand(parent, 'list [topic]', "show each schedule's last and next tick", { isDefault: true })
+  busCommand(parent, 'list [topic]', "show each schedule's last and next tick (the default)", { isDefault: true })
     .option('--limit <count>', 'how many to show of each topic, up to 1000', wholeNumber, 100)
-    .option('--after <name>', 'start after this name')
+    .option('--after <name>', 'start after the schedule with this name')
     .action((topic: string | undefined, flags: ListFlags) => withBus(flags, ({ admin }) => list(admin, topic, flags)));
 
-  onOne('run', 'publish its message now, beside its ticks').action((topic: string, name: string, flags: BusFlags) =>
-    withBus(flags, async ({ admin }) => {
-      const tick = await admin.runSchedule(topic, name);
-      await report(flags, tick, `Published ${tick.id}.`);
-    }),
+  onOne('run', "publish a schedule's message now, as an extra tick").action(
+    (topic: string, name: string, flags: BusFlags) =>
+      withBus(flags, async ({ admin }) => {
+        const tick = await admin.runSchedule(topic, name);
+        await report(flags, tick, `Published ${tick.id}.`);
+      }),
   );
 
-  onOne('pause', 'stop its ticks').action((topic: string, name: string, flags: BusFlags) =>
+  onOne('pause', "stop a schedule's ticks").action((topic: string, name: string, flags: BusFlags) =>
     withBus(flags, async ({ admin }) => {
       await admin.pauseSchedule(topic, name);
       await report(flags, { paused: true }, `Paused ${name}. The ticks that pass meanwhile will not be published.`);
     }),
   );
 
-  onOne('resume', 'undo a pause').action((topic: string, name: string, flags: BusFlags) =>
+  onOne('resume', "undo a schedule's pause").action((topic: string, name: string, flags: BusFlags) =>
     withBus(flags, async ({ admin }) => {
       await admin.resumeSchedule(topic, name);
       await report(flags, { paused: false }, `Resumed ${name}.`);
     }),
   );
 
-  withConfirmFlags(onOne('delete', 'delete it')).action((topic: string, name: string, flags: BusFlags & ConfirmFlags) =>
-    withBus(flags, async ({ admin }) => {
-      const schedule = await admin.schedule(topic, name);
-      const details = schedule.declared ? ['A process declares it, so it comes back when that code next starts.'] : [];
-      const action = `delete the schedule ${name} (${timingOf(schedule)})`;
-      if (!(await confirmed(flags, { action, details, value: schedule }))) return;
-      await admin.deleteSchedule(topic, name);
-      await report(flags, { deleted: true }, `Deleted the schedule ${name}.`, ...details);
-    }),
+  withConfirmFlags(onOne('delete', 'delete a schedule')).action(
+    (topic: string, name: string, flags: BusFlags & ConfirmFlags) =>
+      withBus(flags, async ({ admin }) => {
+        const schedule = await admin.schedule(topic, name);
+        const details = schedule.declared
+          ? ['A process declares it, so it comes back when that code next starts.']
+          : [];
+        const action = `delete the schedule ${name} (${timingOf(schedule)})`;
+        if (!(await confirmed(flags, { action, details, value: schedule }))) return;
+        await admin.deleteSchedule(topic, name);
+        await report(flags, { deleted: true }, `Deleted the schedule ${name}.`, ...details);
+      }),
   );
 }

@@ -20,7 +20,9 @@ interface ServeFlags extends BusFlags {
 /** A secret comes from the environment, since other users of a machine can read a command's arguments. */
 const TOKEN_HELP = `
 Environment:
-  ACKLINE_DASHBOARD_TOKEN  what people sign in with; needed with --allow-host, or a --host that is not loopback`;
+  ACKLINE_DASHBOARD_TOKEN  the token to sign in with; needed behind a proxy,
+                           with --allow-host, or with a --host that is not
+                           loopback`;
 
 async function serve(flags: ServeFlags, database?: Pool): Promise<void> {
   const { port, host, allowHost: hosts, readOnly, webhook } = flags;
@@ -39,11 +41,11 @@ async function serve(flags: ServeFlags, database?: Pool): Promise<void> {
 }
 
 export function addServe(program: Command): void {
-  busCommand(program, 'serve', 'serve the dashboard, and raise alerts even with every worker dead')
+  busCommand(program, 'serve', 'serve the dashboard, and raise alerts even if no worker is running')
     .option('--port <port>', 'the port to listen on, or 0 for any (default: 7379)', portFlag)
     .option('--host <address>', 'the address to listen on (default: 127.0.0.1)')
     .option('--allow-host <names...>', 'the host names under which people reach it')
-    .option('--read-only', 'refuse everything that changes something')
+    .option('--read-only', 'refuse every change')
     .option('--webhook <url>', 'where to post alerts (default: ACKLINE_WEBHOOK_URL)')
     .option('--database <url>', "the outbox's PostgreSQL, so that its messages can be erased")
     .addHelpText('after', TOKEN_HELP)

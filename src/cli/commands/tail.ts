@@ -14,11 +14,11 @@ interface TailFlags extends BusFlags {
 }
 
 export function addTail(program: Command): void {
-  busCommand(program, 'tail <topic>', 'follow new messages, unnoticed by any group')
-    .option('--since <time>', 'begin in history, at a time or a time ago', pointInTime)
+  busCommand(program, 'tail <topic>', 'print new messages as they come, without affecting any group')
+    .option('--since <time>', 'start in history at a time, such as 2h (ago) or 2026-03-01T14:00Z', pointInTime)
     .option('--key <key>', 'only messages with this key')
     .option('--tenant <tenant>', 'only messages of this tenant')
-    .option('--limit <count>', 'end after so many messages', wholeNumber)
+    .option('--limit <count>', 'stop after this many messages', wholeNumber)
     .action((topic: string, flags: TailFlags) =>
       withBus(flags, async (bus) => {
         const onReady = (): void => remark(`Following ${topic}. Stop with Ctrl-C.`);

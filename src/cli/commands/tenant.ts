@@ -24,11 +24,13 @@ function changesIn({ weight, concurrency, rate: rateLimit }: Flags): TenantSetti
 
 export function addTenant(program: Command): void {
   busCommand(program, 'tenant <topic> <group> <tenant>', 'show a tenant, or change its weight and limits')
-    .optionsGroup('Changes (each value can also be "inherit"):')
+    .optionsGroup('Changes (the value "inherit" goes back to the default of the group):')
     .option('--weight <count>', 'its share of handler time, from 1 to 1000', orInherit(wholeNumber))
     .option('--concurrency <count>', 'how many of its messages may run at once', orInherit(wholeNumber))
     .option('--rate <rate>', 'how many may start in a period, such as 50/1s', orInherit(rate))
-    .addOption(new Option('--reset', 'inherit all three').conflicts(['weight', 'concurrency', 'rate']))
+    .addOption(
+      new Option('--reset', 'set all three back to their defaults').conflicts(['weight', 'concurrency', 'rate']),
+    )
     .action((topic: string, group: string, name: string, flags: Flags) =>
       withBus(flags, async ({ admin }) => {
         const changes = changesIn(flags);

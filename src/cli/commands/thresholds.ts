@@ -8,7 +8,7 @@ import { report } from '../terminal/output.js';
 type Name = keyof Thresholds;
 
 const THRESHOLDS: Record<Name, [unit: 'duration' | 'count' | 'fraction', meaning: string]> = {
-  stalled: ['duration', 'time that a group has been stalled'],
+  stalled: ['duration', 'time with work and none of it settled'],
   oldestAge: ['duration', "age of a group's oldest message"],
   deadLetters: ['count', 'unreviewed dead letters in 5 minutes'],
   discards: ['count', 'discards in 5 minutes'],
@@ -17,8 +17,8 @@ const THRESHOLDS: Record<Name, [unit: 'duration' | 'count' | 'fraction', meaning
   breakerOpen: ['duration', 'time with the breaker open'],
   optionsDiffer: ['duration', "time that workers' options have differed"],
   fullness: ['fraction', "share of the topic's maxBytes"],
-  dataLoss: ['duration', 'how long the alert lasts after a loss'],
-  clockStep: ['duration', 'how long the alert lasts after a clock step'],
+  dataLoss: ['duration', 'how long the alert lasts after a loss of data'],
+  clockStep: ['duration', "how long the alert lasts after Redis's clock jumps"],
   outboxAge: ['duration', 'age of the oldest row in the outbox'],
   scheduleOverdue: ['duration', "time that a schedule's tick has been overdue"],
 };
@@ -52,7 +52,7 @@ function thresholdsView(thresholds: Thresholds): string[] {
 
 export function addThresholds(program: Command): void {
   const command = busCommand(program, 'thresholds [topic] [group]', 'show or change when alerts fire');
-  command.optionsGroup('Changes (each also takes "off" and "inherit"):');
+  command.optionsGroup('Thresholds to change ("off" ends that alert; "inherit" removes the setting):');
   for (const name of NAMES) {
     const option = new Option(`${flagOf(name)} <${THRESHOLDS[name][0]}>`, THRESHOLDS[name][1]);
     // Commander would take --no-worker for the opposite of --worker.

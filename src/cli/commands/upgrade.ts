@@ -5,23 +5,24 @@ import { type ConfirmFlags, confirmed, withConfirmFlags } from '../terminal/conf
 import { report } from '../terminal/output.js';
 
 export function addUpgrade(program: Command): void {
-  withConfirmFlags(busCommand(program, 'upgrade [topic]', 'upgrade what an older Ackline has stored')).action(
-    (topic: string | undefined, flags: BusFlags & ConfirmFlags) =>
-      withBus(flags, async ({ admin }) => {
-        const outdated = await admin.previewUpgrade(topic);
-        if (outdated.length === 0) {
-          return report(flags, flags.dryRun ? outdated : { upgraded: [] }, 'There is nothing to upgrade.');
-        }
-        const action = `upgrade ${counted(outdated.length, 'topic')}, and shut the older Ackline out for good`;
-        const details = outdated.flatMap(({ topic: name, alive }) => [
-          `  ${name}`,
-          ...alive.map((sign) => `    still alive: ${sign}`),
-        ]);
-        if (!(await confirmed(flags, { action, details, value: outdated }))) return;
+  withConfirmFlags(
+    busCommand(program, 'upgrade [topic]', 'upgrade topics that an older version of Ackline has stored'),
+  ).action((topic: string | undefined, flags: BusFlags & ConfirmFlags) =>
+    withBus(flags, async ({ admin }) => {
+      const outdated = await admin.previewUpgrade(topic);
+      if (outdated.length === 0) {
+        return report(flags, flags.dryRun ? outdated : { upgraded: [] }, 'There is nothing to upgrade.');
+      }
+      const action = `upgrade ${counted(outdated.length, 'topic')}, and shut the older Ackline out for good`;
+      const details = outdated.flatMap(({ topic: name, alive }) => [
+        `  ${name}`,
+        ...alive.map((sign) => `    still alive: ${sign}`),
+      ]);
+      if (!(await confirmed(flags, { action, details, value: outdated }))) return;
 
-        const upgraded: string[] = [];
-        for (const { topic: name } of outdated) upgraded.push(...(await admin.upgrade(name)));
-        await report(flags, { upgraded }, `Upgraded ${counted(upgraded.length, 'topic')}.`);
-      }),
+      const upgraded: string[] = [];
+      for (const { topic: name } of outdated) upgraded.push(...(await admin.upgrade(name)));
+      await report(flags, { upgraded }, `Upgraded ${counted(upgraded.length, 'topic')}.`);
+    }),
   );
 }

@@ -106,7 +106,7 @@ export class Story {
       }
     }
     const { repeated, outOfOrder } = this.tally;
-    await print(`${counted(repeated, 'order')} ran twice because of the kill, and ${outOfOrder} ran out of turn.`);
+    await print(`${counted(repeated, 'order')} ran twice because of the kill, and ${outOfOrder} ran out of order.`);
   }
 }
 

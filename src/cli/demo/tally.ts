@@ -1,6 +1,6 @@
 import { GROUPS, type Group, type Sighting } from './shop.js';
 
-/** Sets what was confirmed against what the handlers saw. */
+/** Compares what was confirmed with what the handlers saw. */
 export class Tally {
   readonly confirmed: string[] = [];
   repeated = 0;
@@ -19,9 +19,9 @@ export class Tally {
     const latest = new Map<string, number>();
     let count = 0;
     for (const { group, order } of this.#sightings.toSorted((a, b) => a.at - b.at)) {
-      const line = `${group} ${order.customer}`;
-      if (order.number < (latest.get(line) ?? 0)) count++;
-      latest.set(line, order.number);
+      const key = `${group} ${order.customer}`;
+      if (order.number < (latest.get(key) ?? 0)) count++;
+      latest.set(key, order.number);
     }
     return count;
   }

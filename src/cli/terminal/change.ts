@@ -11,7 +11,7 @@ export interface Controls {
   onProgress: (count: number) => void;
 }
 
-/** How to speak of a change. */
+/** The words in which a change is reported. */
 export interface Wording {
   /** The verb in the past, such as 'Purged'. */
   done: string;
@@ -42,7 +42,8 @@ export async function runChange(
   }
   await report(flags, { count: changed }, `${soFar()}.`);
   if (signal.aborted) throw new Error('Interrupted. The rest are as they were.');
-  if (expected && changed < expected) remark(`Of those that were shown, ${number(expected - changed)} had moved on.`);
+  if (expected && changed < expected)
+    remark(`Of those that were shown, ${number(expected - changed)} had changed meanwhile.`);
 }
 
 /** A listing shows a key of every tenant, so a change that takes fewer says so. */

@@ -20,7 +20,7 @@ export interface Plan {
 }
 
 export const withConfirmFlags = (command: Command): Command =>
-  command.option('-y, --yes', 'do not ask first').option('--dry-run', 'only say what would happen');
+  command.option('-y, --yes', 'do not ask for confirmation').option('--dry-run', 'only say what would happen');
 
 async function answerTo(question: string): Promise<string> {
   const terminal = createInterface({ input: process.stdin, output: process.stderr });

@@ -42,7 +42,7 @@ function advice(topic: string, group: string, blockers: Blocker[]): string[] {
   const command = (words: string): string => ackline(words, topic, group);
   return [
     isAny('retrying') && `Once the cause is fixed:  ${command('retry')}`,
-    isAny('dead') && `To run the dead again:    ${command('dead redrive --holding')}`,
+    isAny('dead') && `To redrive dead letters:  ${command('dead redrive --holding')}`,
     (isAny('retrying') || isAny('running')) && `To go on without one:     ${command('skip --id <id>')}`,
     blockers.some(({ paused }) => paused) &&
       `To undo a pause:          ${command('resume [--tenant <tenant>] [--key <key>]')}`,

@@ -30,7 +30,7 @@ const COLUMNS: Column<Unsettled>[] = [
   ...NAME_COLUMNS,
   { title: 'TIMER', kind: 'prose', cell: ({ timer }) => timer ?? '' },
   { title: 'STATE', cell: ({ state }) => state ?? '' },
-  { title: 'TRIES', kind: 'number', cell: ({ attempts }) => (attempts?.length ? number(attempts.length) : '') },
+  { title: 'ATTEMPTS', kind: 'number', cell: ({ attempts }) => (attempts?.length ? number(attempts.length) : '') },
   { title: 'DETAIL', kind: 'prose', cell: (message) => circumstances(message).join(', ') },
   { title: 'CHECKPOINT', kind: 'prose', cell: ({ checkpoint }) => JSON.stringify(checkpoint) ?? '' },
   { title: 'ERROR', kind: 'prose', cell: (message) => lastError(message) ?? '' },

@@ -110,8 +110,8 @@ export function lettersView(letters: Letter[]): string[] {
     [
       { title: 'FAILED', cell: ({ failedAt }) => fromNow(failedAt) },
       ...NAME_COLUMNS,
-      { title: 'HOLDING', cell: ({ holdsKey }) => (holdsKey ? 'yes' : '') },
-      { title: 'TRIES', kind: 'number', cell: ({ attempts }) => number(attempts.length) },
+      { title: 'HOLDS KEY', cell: ({ holdsKey }) => (holdsKey ? 'yes' : '') },
+      { title: 'ATTEMPTS', kind: 'number', cell: ({ attempts }) => number(attempts.length) },
       { title: 'REVIEWED', cell: ({ review }) => (review ? 'yes' : '') },
       { title: 'ERROR', kind: 'prose', cell: ({ error }) => innermostOf(error) },
     ],
@@ -121,7 +121,7 @@ export function lettersView(letters: Letter[]): string[] {
 
 const SETTLED_AS = {
   'never-received': 'never received: it came before the group began',
-  'handled-or-purged': 'handled, or among the letters purged since',
+  'handled-or-purged': 'handled, or purged as a dead letter or a discard',
 };
 
 function placeDetail({ settledAs, worker, dueAt, attempts, checkpoint }: Place): string {
@@ -141,7 +141,7 @@ export function placesView(places: Place[]): string[] {
   return table<Place>(
     [
       { title: 'GROUP', cell: ({ group }) => group },
-      { title: 'STATE', cell: ({ state }) => state },
+      { title: 'STATE', cell: ({ state }) => (state === 'in-flight' ? 'running' : state) },
       { title: 'DETAIL', kind: 'prose', cell: placeDetail },
     ],
     places,

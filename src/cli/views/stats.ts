@@ -21,18 +21,18 @@ const GROUP_COLUMNS: Column<Group>[] = [
   { title: 'GROUP', cell: ({ name }) => name },
   { title: 'OLDEST', kind: 'number', cell: ({ oldestAgeMs }) => (oldestAgeMs ? formatDuration(oldestAgeMs) : '-') },
   figure('WAITING', (group) => group.waiting),
-  figure('ACTIVE', (group) => group.inFlight),
-  figure('RETRY', (group) => group.retrying),
+  figure('RUNNING', (group) => group.inFlight),
+  figure('RETRYING', (group) => group.retrying),
   figure('DEAD', (group) => group.dead),
-  figure('DISCARD', (group) => group.discarded),
-  figure('DONE/S', (group) => group.rates.handled),
+  figure('DISCARDED', (group) => group.discarded),
+  figure('HANDLED/S', (group) => group.rates.handled),
   figure('WORKERS', (group) => group.workers.length),
 ];
 
 const WORKER_COLUMNS: Column<Worker>[] = [
   { title: 'GROUP', cell: ({ group }) => group },
   { title: 'WORKER', cell: ({ id }) => id },
-  figure('HOLDING', (worker) => worker.holding),
+  figure('RUNNING', (worker) => worker.holding),
   figure('OVERDUE', (worker) => worker.overdue),
   figure('CONCURRENCY', (worker) => worker.concurrency),
 ];
@@ -50,7 +50,7 @@ function groupNotes(group: Group): string[] {
   const reason = stalled?.reason;
   const { blocker, pausedKeys } = group;
   const aboutKey = blocker && describeBlocker(blocker);
-  // What the reason has said already is not said again.
+  // A state that is also the reason for a stall is in the line about the stall already.
   const states = [
     group.paused && reason !== 'paused' && 'paused',
     group.breaker === 'open' && reason !== 'breaker-open' && `breaker open for ${formatDuration(group.breakerOpenMs)}`,
@@ -59,7 +59,9 @@ function groupNotes(group: Group): string[] {
     pausedKeys > 0 && reason !== 'keys-paused' && counted(pausedKeys, 'paused key'),
     group.onDeadPending > 0 && `onDead pending for ${counted(group.onDeadPending, 'dead letter')}`,
     group.totals.filtered > 0 && `${counted(group.totals.filtered, 'message')} passed over by its filter`,
-    group.suspended && reason !== 'suspended' && 'taking no new messages until some failures are cleared',
+    group.suspended &&
+      reason !== 'suspended' &&
+      'suspended, so it reads no new messages until some failures are cleared',
     suspects > 0 && reason !== 'suspects' && `${counted(suspects, 'message')} suspected of killing workers`,
     overdue > 0 && `${counted(overdue, 'handler')} still running after the timeout`,
     differing && `workers have differed for ${formatDuration(differing.forMs)} in ${differing.options.join(', ')}`,
@@ -119,7 +121,7 @@ function topicNotes({ outbox, loss, clockStep }: TopicStats): string[] {
   ];
 }
 
-/** Ages are read moments apart, which must not make equals swap places while someone watches. */
+/** Ages are read moments apart, so a difference of less than a second must not reorder the rows of `--watch`. */
 const olderFirst = (a: number, b: number): number => Math.trunc((b - a) / SECOND);
 
 /** The group with the oldest message comes first. */

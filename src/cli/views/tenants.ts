@@ -14,7 +14,7 @@ const NAME: Column<TenantStats> = {
 const STATE: Column<TenantStats>[] = [
   { title: 'OLDEST', kind: 'number', cell: ({ oldestAgeMs }) => (oldestAgeMs ? formatDuration(oldestAgeMs) : '-') },
   { title: 'WAITING', kind: 'number', cell: ({ waiting }) => number(waiting) },
-  { title: 'ACTIVE', kind: 'number', cell: ({ inFlight }) => number(inFlight) },
+  { title: 'RUNNING', kind: 'number', cell: ({ inFlight }) => number(inFlight) },
   {
     title: 'BREAKER',
     cell: ({ breaker, breakerOpenMs }) => (breaker === 'open' ? `open ${formatDuration(breakerOpenMs)}` : breaker),

@@ -10,7 +10,7 @@ import { report } from '../../terminal/output.js';
 import { whileShowing } from '../../terminal/progress.js';
 import { number } from '../../terminal/text.js';
 import { causesView } from '../../views/messages.js';
-import { letterCommand, NOUNS, type Target } from './filter.js';
+import { letterCommand, NOUNS, nounOf, type Target } from './filter.js';
 
 interface ChangeFlags extends BusFlags, ConfirmFlags {
   limit?: number;
@@ -85,16 +85,21 @@ async function review(target: Target, flags: ChangeFlags): Promise<void> {
 }
 
 export function stepsOption(): Option {
-  const description = 'finished steps and checkpoints (default: keep, unless onDead has undone them)';
+  const description =
+    "what to do with a job's finished steps and checkpoint (default: keep, unless onDead has undone them)";
   return new Option('--steps <what>', description).choices(['keep', 'drop']);
 }
 
 export function addChanging(parent: Command): void {
+  const noun = nounOf(parent);
   const limited = (command: Command): Command =>
-    withConfirmFlags(command).option('--limit <count>', 'only so many, oldest first', wholeNumber);
-  limited(letterCommand(parent, 'redrive', 'give them fresh attempts, under the same ids', redrive))
-    .option('--rate <count>', 'at most so many a second', numeric)
+    withConfirmFlags(command).option('--limit <count>', 'take at most this many, oldest first', wholeNumber);
+  limited(letterCommand(parent, 'redrive', `give ${noun}s fresh attempts, under the same ids`, redrive))
+    .option('--rate <count>', 'redrive at most this many a second', numeric)
     .addOption(stepsOption());
-  letterCommand(parent, 'review', 'mark them as looked at', review).option('--note <text>', 'kept with each');
-  limited(letterCommand(parent, 'purge', 'delete them for good', purge));
+  letterCommand(parent, 'review', `mark ${noun}s as seen, which ends their alerts`, review).option(
+    '--note <text>',
+    'a note to keep with each',
+  );
+  limited(letterCommand(parent, 'purge', `delete ${noun}s for good`, purge));
 }

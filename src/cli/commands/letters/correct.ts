@@ -9,7 +9,7 @@ import { report } from '../../terminal/output.js';
 import { whileShowing } from '../../terminal/progress.js';
 import { field } from '../../views/messages.js';
 import { mentionOtherTenants, stepsOption } from './change.js';
-import { letterCommand, NOUNS, type Target } from './filter.js';
+import { letterCommand, NOUNS, nounOf, type Target } from './filter.js';
 
 type CorrectFlags = BusFlags & ConfirmFlags & Pick<CorrectionOptions, 'steps'> & { quoteNumbers?: boolean };
 
@@ -44,12 +44,12 @@ async function correct(target: Target, flags: CorrectFlags, file = '-'): Promise
 }
 
 export function addCorrecting(parent: Command): void {
-  const description = 'redrive one with other data, in this group only';
+  const description = `redrive one ${nounOf(parent)} with other data, in this group only`;
   const command: Command = letterCommand(parent, 'correct', description, (target, flags: CorrectFlags) =>
     correct(target, flags, command.args[2]),
   );
   withConfirmFlags(command)
-    .argument('[file]', "the new data as JSON, or the letter's export, edited (default: standard input)")
+    .argument('[file]', 'the new data as JSON, or an edited line of export (default: standard input)')
     .addOption(stepsOption())
     .option('--quote-numbers', 'send a number as a string if JavaScript would change it');
 }

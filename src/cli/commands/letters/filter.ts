@@ -23,6 +23,9 @@ export interface Target {
 
 export const NOUNS: Record<LetterKind, string> = { dead: 'dead letter', discarded: 'discard' };
 
+/** What the subcommands of `dead` or `discarded` work on. */
+export const nounOf = (parent: Command): string => NOUNS[parent.name() as LetterKind];
+
 async function toFilter(flags: FilterFlags, admin: Admin, topic: string): Promise<LetterFilter> {
   const { id: ids, key, tenant, holding: holdsKey, cause, error, reviewed, unreviewed } = flags;
   const [since, until] = await Promise.all([flags.since, flags.until].map((time) => toDate(time, admin, topic)));
@@ -45,14 +48,16 @@ export function letterCommand<Flags extends BusFlags>(
     new Option('--key <key>', 'with this key'),
     new Option('--tenant <tenant>', 'of this tenant'),
     new Option('--holding', 'that hold back later messages with their key'),
-    new Option('--cause <cause>', 'with exactly this cause'),
-    new Option('--error <text>', 'whose last error contains this, in any case'),
-    new Option('--since <time>', 'failed at or after a time, or a time ago').argParser(pointInTime),
-    new Option('--until <time>', 'failed before a time, or a time ago').argParser(pointInTime),
+    new Option('--cause <cause>', 'with exactly this cause, as the list shows it'),
+    new Option('--error <text>', 'whose last error contains this text, ignoring case'),
+    new Option('--since <time>', 'that failed at or after a time, such as 2h (ago) or 2026-03-01T14:00Z').argParser(
+      pointInTime,
+    ),
+    new Option('--until <time>', 'that failed before such a time').argParser(pointInTime),
     new Option('--reviewed', 'that someone has reviewed').conflicts('unreviewed'),
-    new Option('--unreviewed', 'that nobody has'),
+    new Option('--unreviewed', 'that nobody has reviewed'),
   ];
-  for (const option of options) command.addOption(option.helpGroup('Only those:'));
+  for (const option of options) command.addOption(option.helpGroup('Filters (pick only those):'));
   return command.action((topic: string, group: string) => {
     const flags = command.opts<Flags & FilterFlags & { unredacted?: boolean }>();
     return withBus(flags, async (bus) => {

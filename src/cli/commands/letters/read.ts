@@ -8,7 +8,7 @@ import { print, remark } from '../../terminal/output.js';
 import { whileShowing, withProgress } from '../../terminal/progress.js';
 import { causesView, lettersView, letterView } from '../../views/messages.js';
 import { isFiltered } from '../live/filter.js';
-import { letterCommand, NOUNS, type Target } from './filter.js';
+import { letterCommand, NOUNS, nounOf, type Target } from './filter.js';
 
 interface PageFlags extends BusFlags {
   limit: number;
@@ -64,17 +64,14 @@ async function exportAll({ admin, topic, group, filter, kind }: Target): Promise
 }
 
 export function addReading(parent: Command): void {
-  letterCommand(parent, 'list', 'count them by cause, and list the newest (the default)', list)
+  const noun = nounOf(parent);
+  letterCommand(parent, 'list', `count ${noun}s by cause, and list the newest (the default)`, list)
     .option('--limit <count>', 'how many to list', wholeNumber, 20)
-    .option('--cursor <cursor>', 'go on from an earlier listing');
-  letterCommand(parent, 'show', 'show the newest in full, with every attempt and finished step', show).option(
-    '--limit <count>',
-    'how many to show',
-    wholeNumber,
-    1,
-  );
-  letterCommand(parent, 'export', 'print them as JSON Lines, which publish can read', exportAll).option(
-    '--unredacted',
-    'with the fields that the topic hides',
-  );
+    .option('--cursor <cursor>', 'go on from where an earlier list ended');
+
+  const showing = letterCommand(parent, 'show', `show the newest ${noun} in full, with every attempt`, show);
+  showing.option('--limit <count>', 'how many to show', wholeNumber, 1);
+
+  const exporting = letterCommand(parent, 'export', `print ${noun}s as JSON Lines, which publish can read`, exportAll);
+  exporting.option('--unredacted', "include the fields that the topic's redact paths hide");
 }

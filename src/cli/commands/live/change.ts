@@ -71,17 +71,24 @@ export function addRetryAndSkip(program: Command): void {
   const changing = (name: string, description: string, state: Option): Command =>
     withFilterFlags(withConfirmFlags(busCommand(program, `${name} <topic> <group>`, description)), state).option(
       '--limit <count>',
-      'only so many, oldest first',
+      'take at most this many, oldest first',
       positiveNumber,
     );
   const inState = (...states: string[]): Option => new Option('--state <state>', 'in this state').choices(states);
 
-  changing('retry', 'end the wait of messages that are retrying', inState('retrying').default('retrying')).action(
-    (topic: string, group: string, flags: ChangeFlags) =>
-      withBus(flags, ({ admin }) => askAndRun(admin.redacted, 'retryNow', topic, group, flags)),
+  changing(
+    'retry',
+    'retry failed messages now, without waiting for their backoff',
+    inState('retrying').default('retrying'),
+  ).action((topic: string, group: string, flags: ChangeFlags) =>
+    withBus(flags, ({ admin }) => askAndRun(admin.redacted, 'retryNow', topic, group, flags)),
   );
 
-  changing('skip', 'move messages to the dead letters', inState('waiting', 'blocked', 'running', 'retrying'))
+  changing(
+    'skip',
+    'turn live messages into dead letters, so that the rest can go on',
+    inState('waiting', 'blocked', 'running', 'retrying'),
+  )
     .option('--all', 'every message that the group has not settled')
     .action((topic: string, group: string, flags: ChangeFlags) => {
       requireFilter(toFilter(flags), flags);

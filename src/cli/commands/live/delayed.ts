@@ -27,11 +27,15 @@ interface Selection {
 const NOUN = 'delayed message';
 const NONE = `No ${NOUN} matches.`;
 /** Each message is an entry in the record of actions, so many would push the other entries out. */
-const MOST_UNASKED = 100;
+const MOST_WITHOUT_LIMIT = 100;
 
 const CHANGES = {
-  cancel: { call: 'cancelDelayed', done: 'Cancelled', description: 'remove them, so that no group gets them' },
-  release: { call: 'releaseDelayed', done: 'Released', description: 'make them due now' },
+  cancel: {
+    call: 'cancelDelayed',
+    done: 'Cancelled',
+    description: 'remove delayed messages, so that no group gets them',
+  },
+  release: { call: 'releaseDelayed', done: 'Released', description: 'make delayed messages due now' },
 } as const;
 
 const toFilter = ({ id, key, tenant, timer }: DelayedFilter): DelayedFilter => ({ id, key, tenant, timer });
@@ -52,10 +56,12 @@ async function select(admin: Admin, topic: string, filter: DelayedFilter, limit:
 }
 
 async function askAndRun(admin: Admin, verb: keyof typeof CHANGES, topic: string, flags: ChangeFlags): Promise<void> {
-  const selecting = select(admin, topic, toFilter(flags), flags.limit ?? MOST_UNASKED);
+  const selecting = select(admin, topic, toFilter(flags), flags.limit ?? MOST_WITHOUT_LIMIT);
   const { handles, soonest, hasMore, ofOtherTenants } = await whileShowing('Searching', selecting);
   if (hasMore && !flags.limit) {
-    throw new Error(`More than ${counted(MOST_UNASKED, NOUN)} match. Narrow the filter, or say how many with --limit.`);
+    throw new Error(
+      `More than ${counted(MOST_WITHOUT_LIMIT, NOUN)} match. Narrow the filter, or say how many with --limit.`,
+    );
   }
   mentionLeftOut(ofOtherTenants, NOUN);
   const count = handles.length;
@@ -81,10 +87,10 @@ export function addDelayed(program: Command): void {
   const subcommand = (name: string, description: string): Command =>
     withFilterFlags(
       busCommand(parent, `${name} <topic>`, description, { isDefault: name === 'list' }),
-      new Option('--timer <name>', 'that wait under this timer'),
+      new Option('--timer <name>', 'with this timer name'),
     );
 
-  withListFlags(subcommand('list', 'list them, soonest first (the default)')).action(
+  withListFlags(subcommand('list', 'list delayed messages, soonest first (the default)')).action(
     (topic: string, flags: BusFlags & ListFlags & DelayedFilter) =>
       withBus(flags, ({ admin }) =>
         list((options) => admin.redacted.delayed(topic, toFilter(flags), options), flags, NONE),
@@ -94,7 +100,11 @@ export function addDelayed(program: Command): void {
   for (const verb of ['cancel', 'release'] as const) {
     withConfirmFlags(subcommand(verb, CHANGES[verb].description))
       .option('--all', 'every delayed message of the topic')
-      .option('--limit <count>', `only so many, soonest first; needed for more than ${MOST_UNASKED}`, positiveNumber)
+      .option(
+        '--limit <count>',
+        `take at most this many, soonest first; needed for more than ${MOST_WITHOUT_LIMIT}`,
+        positiveNumber,
+      )
       .action((topic: string, flags: ChangeFlags) => {
         requireFilter(toFilter(flags), flags);
         return withBus(flags, ({ admin }) => askAndRun(admin.redacted, verb, topic, flags));

@@ -11,7 +11,7 @@ export function withFilterFlags(command: Command, ...own: Option[]): Command {
     new Option('--key <key>', 'with this key'),
     new Option('--tenant <tenant>', 'of this tenant'),
   ];
-  for (const option of options) command.addOption(option.helpGroup('Only those:'));
+  for (const option of options) command.addOption(option.helpGroup('Filters (pick only those):'));
   return command;
 }
 
@@ -19,7 +19,7 @@ export const toFilter = ({ state, id, key, tenant }: MessageFilter): MessageFilt
 
 export const isFiltered = (filter: object): boolean => Object.values(filter).some((value) => value !== undefined);
 
-/** A script that has lost its filter must not take every message. */
+/** A script whose filter comes out empty must not change every message. */
 export function requireFilter(filter: object, { all }: { all?: boolean }): void {
   if (!all && !isFiltered(filter)) throw new Error('Say which messages, with a filter such as --id, or pass --all.');
 }

@@ -25,7 +25,7 @@ type ReadPage = (options: MessagePageOptions) => Promise<Page>;
 export const withListFlags = (command: Command): Command =>
   command
     .option('--limit <count>', 'how many to list, up to 1000', wholeNumber, 20)
-    .option('--cursor <cursor>', 'go on from an earlier listing');
+    .option('--cursor <cursor>', 'go on from where an earlier list ended');
 
 /** A page may end early, so this reads on until it has enough. After Ctrl-C it gives what it has. */
 function search(read: ReadPage, { limit, cursor }: ListFlags, signal: AbortSignal): Promise<Page> {

@@ -7,14 +7,14 @@ import { blockersView } from '../../views/blockers.js';
 import { isFiltered, toFilter, withFilterFlags } from './filter.js';
 import { type ListFlags, list, withListFlags } from './listing.js';
 
-/** A message is spelled as an export has it, which keeps its long numbers and its bytes. */
+/** The message is written as in an export, which keeps its long numbers and its bytes. */
 function toJson({ message, ...blocker }: Blocker): string {
   const json = JSON.stringify(blocker);
   return message ? `${json.slice(0, -1)},"message":${toJsonLine(message)}}` : json;
 }
 
 export function addBlockers(program: Command): void {
-  busCommand(program, 'blockers <topic> <group>', 'show the keys and tenants that hold up most messages')
+  busCommand(program, 'blockers <topic> <group>', 'show the keys and tenants that hold up the most messages')
     .option('--limit <count>', 'how many to show, up to 100', wholeNumber, 10)
     .action((topic: string, group: string, flags: BusFlags & { limit: number }) =>
       withBus(flags, async ({ admin }) => {
@@ -25,13 +25,13 @@ export function addBlockers(program: Command): void {
 }
 
 export function addMessages(program: Command): void {
-  const command = busCommand(program, 'messages <topic> <group>', 'list what a group has not settled, oldest first');
+  const command = busCommand(program, 'messages <topic> <group>', "list a group's live messages, oldest first");
   const state = new Option('--state <state>', 'in this state (default: any but delayed)');
   withFilterFlags(withListFlags(command), state.choices(['waiting', 'blocked', 'running', 'retrying', 'delayed']));
   command.action((topic: string, group: string, flags: BusFlags & ListFlags & MessageFilter) =>
     withBus(flags, ({ admin }) => {
       const filter = toFilter(flags);
-      const none = isFiltered(filter) || flags.cursor ? 'No message matches.' : `${group} has no unsettled message.`;
+      const none = isFiltered(filter) || flags.cursor ? 'No message matches.' : `${group} has no live message.`;
       return list((options) => admin.redacted.messages(topic, group, filter, options), flags, none);
     }),
   );
