@@ -69,6 +69,8 @@ describe('the input of publish', () => {
     ['{"price": NaN}', /^Line 1: the record is not JSON .*NaN/],
     ['{"a":1,}', /^Line 1: the record is not JSON .*1,}/],
     ['[\n1,\n23', /^Line 3: the input ends before its array does/],
+    ['[1]2', /^Line 1: more follows the array/],
+    ['[1]"open', /^Line 1: the record is not JSON/],
     ['[\n1]\n[2]', /^Line 3: more follows the array.*--no-split/],
     [Buffer.from('1\n"caf\xe9"\n', 'latin1'), /^Line 2: the text is not UTF-8/],
     [Buffer.from('\uFEFF{}', 'utf16le'), /^Line 1: the text is not UTF-8/],

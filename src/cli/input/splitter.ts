@@ -68,12 +68,12 @@ export class Splitter {
 
   /** Gives the last record, if the input has ended inside one. */
   *end(): Generator<JsonRecord> {
-    if (this.#expecting === 'value') {
-      yield* this.write({ text: '\n', line: this.#line });
-      if (this.#recordLine) yield { text: this.#text.trim(), line: this.#recordLine };
-    } else if (this.#expecting !== 'nothing') {
+    if (this.#expecting !== 'value' && this.#expecting !== 'nothing') {
       throw new InputError(this.#line, 'the input ends before its array does');
     }
+    // The tokenizer holds back a number or a string until it sees what follows.
+    yield* this.write({ text: '\n', line: this.#line });
+    if (this.#recordLine) yield { text: this.#text.trim(), line: this.#recordLine };
   }
 
   #startTokenizer(): void {
