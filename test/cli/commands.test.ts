@@ -2,10 +2,11 @@ import { describe, expect, test } from 'vitest';
 import { topic } from '../../src/index.js';
 import { failing, idsOf, obey, sharedRedis, topicWithLetters } from '../admin/support.js';
 import { collect, openBus, uniqueName, untilStats } from '../support/bus.js';
+import { inProcess } from './in-process.js';
 import { runner, start } from './support.js';
 
 const redis = sharedRedis();
-const ackline = runner(redis);
+const ackline = inProcess(redis);
 const json = async (line, options) => JSON.parse((await ackline(`${line} --json`, options)).stdout);
 const billing = async (bus, name) => (await bus.admin.stats(name)).groups.billing;
 
@@ -17,8 +18,10 @@ describe.concurrent('ackline', () => {
     const orders = await topicWithLetters(bus, [...failing(12), { id: 'odd', data: { dead: 'no such user' } }]);
     const group = `${orders} billing`;
 
-    const [check, list, show, find] = await Promise.all(
-      ['check', `dead ${group} --limit 2`, `dead show ${group} --error USER`, `find ${orders} m3`].map(run),
+    // A real process, which must exit by itself and with this status.
+    const check = await runner(redis)('check', { env });
+    const [list, show, find] = await Promise.all(
+      [`dead ${group} --limit 2`, `dead show ${group} --error USER`, `find ${orders} m3`].map(run),
     );
     expect(check).toMatchObject({ code: 2, stdout: expect.stringContaining(`$ ackline dead ${group}`) });
     expect(list.stdout).toMatch(
@@ -28,7 +31,7 @@ describe.concurrent('ackline', () => {
     expect(find.stdout).toMatch(/billing +dead +after 1 failure, DeadLetter: card declined/);
 
     expect((await run(`dead review ${group} --id odd --note refunded`)).stdout).toBe('Reviewed 1 dead letter.\n');
-    expect((await run(`dead redrive ${group} --unreviewed --since 1h --yes`)).stdout).toBe(
+    expect((await runner(redis)(`dead redrive ${group} --unreviewed --since 1h --yes`, { env })).stdout).toBe(
       'Redrove 12 dead letters.\n',
     );
     await bus.subscribe(orders, 'billing', () => {});
@@ -169,6 +172,17 @@ describe.concurrent('ackline', () => {
     await printed(/\nbilling +\S+ +2 /);
     child.kill('SIGINT');
     expect(await ended).toMatchObject({ code: 0, stderr: '' });
+  });
+
+  test('stats fits 80 columns with an ordinary name', async (context) => {
+    const bus = await openBus({ url: redis.url }, context);
+    const orders = topic(uniqueName(), { groups: ['notifications'] });
+    await bus.publish(orders, 1);
+    const { stdout } = await ackline(`stats ${orders.name}`, { env: { COLUMNS: '80' } });
+    const [, titles, row] = stdout.split('\n');
+    expect(titles.split(/ +/).join(' ')).toBe('GROUP OLDEST WAITING RUNNING RETRYING DEAD DISCARDED HANDLED/S WORKERS');
+    expect(row).toMatch(/^notifications /);
+    expect(Math.max(titles.length, row.length)).toBeLessThanOrEqual(80);
   });
 
   test('tail follows a topic, and ends quietly when its reader does', async (context) => {

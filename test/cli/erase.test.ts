@@ -4,7 +4,8 @@ import { topic } from '../../src/index.js';
 import { idsOf } from '../admin/support.js';
 import { usePostgres } from '../postgres/setup.js';
 import { until } from '../support/index.js';
-import { messagesIn, runner, start } from './support.js';
+import { inProcess } from './in-process.js';
+import { messagesIn, start } from './support.js';
 
 const { system, server } = usePostgres();
 const orders = topic('orders', { groups: ['billing'] });
@@ -12,7 +13,7 @@ const orders = topic('orders', { groups: ['billing'] });
 describe.concurrent('ackline erase', () => {
   test('shows the copies, and then takes only the key or the tenant that it names', async (context) => {
     const { bus, redis } = await system(context);
-    const ackline = runner(redis);
+    const ackline = inProcess(redis);
     await bus.publishMany(orders, [
       { id: 'plain', key: 'k', data: 1 },
       { id: 'later', key: 'k', data: 1, delay: '1h' },
@@ -31,7 +32,7 @@ describe.concurrent('ackline erase', () => {
 
   test('needs the database of a topic that has an outbox', async (context) => {
     const { bus, redis, db, relay } = await system(context);
-    const erase = (flags) => runner(redis)(`erase orders --id m1 --yes${flags}`);
+    const erase = (flags) => inProcess(redis)(`erase orders --id m1 --yes${flags}`);
     await db.publishAll(orders, [1, 2]);
     await relay();
     await db.untilStates({ processing: 2 });

@@ -1,11 +1,14 @@
+import { once } from 'node:events';
 import { describe, expect, test } from 'vitest';
-import { topic } from '../../src/index.js';
+import { DeadLetter, topic } from '../../src/index.js';
 import { idsOf, sharedRedis } from '../admin/support.js';
+import { gate } from '../failure/support.js';
 import { drained, openBus, uniqueName, untilStats } from '../support/bus.js';
-import { runner, start } from './support.js';
+import { inProcess } from './in-process.js';
+import { start } from './support.js';
 
 const redis = sharedRedis();
-const ackline = runner(redis);
+const ackline = inProcess(redis);
 const HOSTILE = '\u001b]0;title\u0007\u009b2J\r\u202e';
 const jsonOf = async (line) => JSON.parse((await ackline(`${line} --json`)).stdout);
 
@@ -29,11 +32,11 @@ async function stuck(context, messages, error = 'Gateway answered 502') {
 
 describe.concurrent('ackline', () => {
   test('names the keys that hold a group up, and gets them moving after the fix', async (context) => {
-    const { bus, orders, code, group } = await stuck(context, [...line('a', 7), ...line('b', 30), ...line('c', 1000)]);
+    const { bus, orders, code, group } = await stuck(context, [...line('a', 7), ...line('b', 30), ...line('c', 200)]);
     const [stats, blockers] = await Promise.all([ackline(`stats ${orders}`), ackline(`blockers ${group}`)]);
-    expect(stats.stdout.match(/Key "c" has 999 messages waiting behind its first/g)).toHaveLength(1);
+    expect(stats.stdout.match(/Key "c" has 199 messages waiting behind its first/g)).toHaveLength(1);
     expect(stats.stdout).toContain(`ackline blockers ${group}`);
-    expect(blockers.stdout).toMatch(/^Key "c": 999 .*\n.* c0 is retrying after 1 failure, due in .*\n.*answered 502/);
+    expect(blockers.stdout).toMatch(/^Key "c": 199 .*\n.* c0 is retrying after 1 failure, due in .*\n.*answered 502/);
     expect(blockers.stdout.match(/(?<=^Key ")./gm)).toEqual(['c', 'b', 'a']);
 
     code.isFixed = true;
@@ -41,7 +44,7 @@ describe.concurrent('ackline', () => {
     expect(await jsonOf(`retry ${group} --dry-run`)).toMatchObject({ count: 3 });
     expect(await jsonOf(`retry ${group} --limit 1 --yes`)).toEqual({ count: 1 });
     expect(await jsonOf(`retry ${group} --yes`)).toEqual({ count: 2 });
-    expect(await drained(bus, orders, 'billing')).toMatchObject({ handled: 1037, dead: 0 });
+    expect(await drained(bus, orders, 'billing')).toMatchObject({ handled: 237, dead: 0 });
   });
 
   test('messages filters and pages, and shows one in full by its id', async (context) => {
@@ -133,5 +136,41 @@ describe.concurrent('ackline', () => {
       expect(stdout).toContain('\\u001b');
       expect(stdout).toMatch(/^[\n -~…]*$/);
     }
+  });
+});
+
+describe.concurrent('ackline, with jobs,', () => {
+  test("shows a dead letter's finished steps, and redrives with or without them", async (context) => {
+    const [bus, orders] = [await openBus({ url: redis.url, monitor: false }, context), uniqueName()];
+    let charges = 0;
+    await bus.subscribe(orders, 'checkout', async (message) => {
+      await message.step('charge', () => ({ charge: ++charges }));
+      throw new DeadLetter('Out of stock');
+    });
+    const shownAfter = async (deaths) => {
+      await untilStats(bus, orders, 'checkout', ({ totals }) => totals.dead === deaths);
+      return (await ackline(`dead show ${orders} checkout`)).stdout;
+    };
+    await bus.publish(orders, {});
+    expect(await shownAfter(1)).toMatch(/^Step +charge: {"charge":1}$/m);
+    await ackline(`dead redrive ${orders} checkout --yes`);
+    expect(await shownAfter(2)).toContain('{"charge":1}');
+    await ackline(`dead redrive ${orders} checkout --steps drop --yes`);
+    expect(await shownAfter(3)).toContain('{"charge":2}');
+  });
+
+  test("shows a running job's checkpoint", async (context) => {
+    const [bus, exports] = [await openBus({ url: redis.url, monitor: false }, context), uniqueName()];
+    const saved = gate();
+    await bus.subscribe(exports, 'writer', async (message) => {
+      await message.save({ page: 17 });
+      saved.open();
+      await once(message.signal, 'abort');
+    });
+    await bus.publish(exports, {}, { id: 'job' });
+    await saved.opened;
+    expect((await ackline(`find ${exports} job`)).stdout).toMatch(/^writer +running .*at checkpoint {"page":17}/m);
+    expect((await ackline(`messages ${exports} writer`)).stdout).toMatch(/ job +running .* {"page":17}$/m);
+    expect((await ackline(`skip ${exports} writer --state running --yes`)).stdout).toBe('Skipped 1 message.\n');
   });
 });

@@ -7,26 +7,28 @@ import { catalogOf } from '../../src/storage/catalog.js';
 import { sharedRedis } from '../admin/support.js';
 import { drained, openBus, uniqueName } from '../support/bus.js';
 import { startRedis, until } from '../support/index.js';
-import { messagesIn, runner, start } from './support.js';
+import { inProcess } from './in-process.js';
+import { messagesIn, start } from './support.js';
 
 const redis = sharedRedis();
-const ackline = runner(redis);
+const ackline = inProcess(redis);
 const linesOf = (values) => values.map((value) => `${JSON.stringify(value)}\r\n`).join('');
 
 describe.concurrent('ackline publish', () => {
   test('sends a file in order, and adds nothing the second time', async (context) => {
     const bus = await openBus({ url: redis.url }, context);
     const orders = uniqueName();
-    const records = Array.from({ length: 5000 }, (_, n) => ({ n, customer: { name: `Zoë ${n % 7}` } }));
+    // More than may be unconfirmed at once.
+    const records = Array.from({ length: 2500 }, (_, n) => ({ n, customer: { name: `Zoë ${n % 7}` } }));
     const file = join(redis.server.dir, `${orders}.jsonl`);
     await writeFile(file, `\uFEFF${linesOf(records)}`);
     const args = ['publish', orders, file, '--id-field', 'n', '--key-field', 'customer.name'];
 
     expect(await start(args, redis).ended).toMatchObject({
       code: 0,
-      stdout: `Sent 5,000 messages to the new topic ${orders}.\n`,
+      stdout: `Sent 2,500 messages to the new topic ${orders}.\n`,
     });
-    expect(JSON.parse((await start([...args, '--json'], redis).ended).stdout)).toEqual({ sent: 0, duplicates: 5000 });
+    expect(JSON.parse((await ackline(`${args.join(' ')} --json`)).stdout)).toEqual({ sent: 0, duplicates: 2500 });
     const messages = await messagesIn(bus, orders);
     expect(messages.map(({ data }) => data)).toEqual(records);
     expect(messages[8]).toMatchObject({ id: '8', key: 'Zoë 1' });
@@ -40,7 +42,10 @@ describe.concurrent('ackline publish', () => {
     const orders = uniqueName();
     const input = (third) => `{"k":"a"}\n\n{"k":"b"}\n${third}\n{"k":"d"}\n`;
 
-    const { code, stderr } = await ackline(`publish ${orders} --key-field k`, { input: input(bad) });
+    // The input stays open, and the command must end all the same.
+    const { child, ended } = start(['publish', orders, '--key-field', 'k'], redis);
+    child.stdin.write(input(bad));
+    const { code, stderr } = await ended;
     expect(code).toBe(1);
     expect(stderr).toMatch(
       new RegExp(`^ackline: Line 4: ${problem}.* Sent 2 records before that; go on with --skip 2.\n$`),
@@ -125,8 +130,8 @@ describe.concurrent('ackline publish', () => {
     const server = await startRedis({ persistence: 'none' });
     context.onTestFinished(() => server.stop());
     const [published, doctor] = await Promise.all([
-      runner(server)('publish orders', { input: '1' }),
-      runner(server)('doctor'),
+      inProcess(server)('publish orders', { input: '1' }),
+      inProcess(server)('doctor'),
     ]);
 
     expect(published.stderr).toMatch(/\n {2}redis-cli .* CONFIG SET appendonly yes.*\nNothing was sent.\n$/s);

@@ -2,10 +2,10 @@ import { describe, expect, test } from 'vitest';
 import { topic } from '../../src/index.js';
 import { obey, sharedRedis, topicWithLetters } from '../admin/support.js';
 import { drained, openBus, uniqueName, untilStats } from '../support/bus.js';
-import { runner } from './support.js';
+import { inProcess } from './in-process.js';
 
 const redis = sharedRedis();
-const ackline = runner(redis);
+const ackline = inProcess(redis);
 const card = { number: '4111111111111111' };
 const redact = ['card.number'];
 

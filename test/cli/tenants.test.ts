@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { DeadLetter, Unavailable } from '../../src/index.js';
 import { sharedRedis } from '../admin/support.js';
 import { drained, openBus, uniqueName, untilStats } from '../support/bus.js';
-import { runner } from './support.js';
+import { inProcess } from './in-process.js';
 
 const redis = sharedRedis();
 /** It would clear the screen, and turn the rest of its line around. */
@@ -13,7 +13,7 @@ async function setUp(context, handle, options) {
   const env = { ACKLINE_PREFIX: uniqueName('prefix') };
   const bus = await openBus({ url: redis.url, prefix: env.ACKLINE_PREFIX, monitor: false }, context);
   await bus.subscribe('hooks', 'sender', handle, options);
-  return { bus, run: (line) => runner(redis)(line, { env }) };
+  return { bus, run: (line) => inProcess(redis)(line, { env }) };
 }
 
 describe.concurrent('ackline', () => {

@@ -8,7 +8,8 @@ import { started } from '../admin/support.js';
 import { startWebhook, summarise, untilEvent } from '../alerts/support.js';
 import { openBus, untilStats } from '../support/bus.js';
 import { startCluster, startRedis, until } from '../support/index.js';
-import { runner, start } from './support.js';
+import { inProcess } from './in-process.js';
+import { start } from './support.js';
 
 describe.concurrent('finding a cause', () => {
   test('stats says what retries fail with, and lists the topics after a misspelt one', async (context) => {
@@ -18,7 +19,7 @@ describe.concurrent('finding a cause', () => {
     await bus.publish('orders', {});
     await untilStats(bus, 'orders', 'billing', (stats) => stats.retrying === 1);
 
-    const [stats, misspelt] = await Promise.all(['stats', 'stats odrers'].map((line) => runner(redis)(line)));
+    const [stats, misspelt] = await Promise.all(['stats', 'stats odrers'].map((line) => inProcess(redis)(line)));
     // On a busy machine the group may count as stalled by now, which is worded differently.
     expect(stats.stdout).toMatch(/billing: .*retrying.* RetryLater: The bank is shut/);
     expect(misspelt.stderr).toContain('Topics: orders');
@@ -29,17 +30,17 @@ describe.concurrent('finding a cause', () => {
     const bus = await openBus({ url: redis.url }, context);
     await bus.subscribe('orders', 'billing', ({ data, signal }) => data && once(signal, 'abort'), { concurrency: 1 });
     await bus.publishMany('orders', [{ data: 0 }, { data: 1, key: 'evil\u202e\u009b2J' }, { data: 2 }]);
-    await runner(redis)('thresholds --stalled 1s');
+    await inProcess(redis)('thresholds --stalled 1s');
     await untilStats(bus, 'orders', 'billing', ({ stalled }) => stalled?.reason === 'stuck-slots');
 
-    const [stats, check] = await Promise.all(['stats orders', 'check'].map((line) => runner(redis)(line)));
+    const [stats, check] = await Promise.all(['stats orders', 'check'].map((line) => inProcess(redis)(line)));
     expect(stats.stdout).toMatch(/billing: not moving for \S+ \(stuck-slots\).*Group billing holds: backlog/s);
     expect(check.code).toBe(2);
     for (const { stdout } of [stats, check]) expect(stdout).toContain('key "evil\\u202e\\u009b2J"');
   });
 
   test('every flag of thresholds takes effect', async (context) => {
-    const ackline = runner(await started(startRedis(), context));
+    const ackline = inProcess(await started(startRedis(), context));
     const flags = (await ackline('thresholds')).stdout.match(/^--\S+/gm);
     const { stdout } = await ackline(`thresholds --json ${flags.join(' off ')} off`);
     expect(new Set(Object.values(JSON.parse(stdout)))).toEqual(new Set([false]));
@@ -51,7 +52,9 @@ describe.concurrent('finding a cause', () => {
     for (const name of ['newer', 'orders']) await bus.publish(topic(name, { groups: ['billing'] }), {});
     await redis.client.hset('ackline:{newer:0}:meta', 'format', 99);
 
-    const [stats, check, doctor] = await Promise.all(['stats', 'check', 'doctor'].map((line) => runner(redis)(line)));
+    const [stats, check, doctor] = await Promise.all(
+      ['stats', 'check', 'doctor'].map((line) => inProcess(redis)(line)),
+    );
     expect([stats.code, check.code, doctor.code]).toEqual([1, 2, 1]);
     expect(stats.stdout).toMatch(/^newer: CANNOT BE READ.*format 99.*orders: 1 published/s);
     expect(doctor.stdout).toMatch(/persistence.*format 99/s);

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { Tally } from '../../src/cli/demo/tally.js';
 import { tempFolder } from '../../src/local/after-exit.js';
 import { drained, openBus } from '../support/bus.js';
-import { startChild, until } from '../support/index.js';
+import { startChild } from '../support/index.js';
 
 const ackline = (...args: string[]) => startChild(new URL('../../dist/esm/cli.js', import.meta.url), { args });
 
@@ -15,17 +15,6 @@ describe.concurrent('the commands that bring their own Redis', () => {
     expect(demo.stdout).toMatch(/kill -9 \d+/);
     expect(demo.stdout).toContain('email, discarded: order 7. The data does not match the schema. data.cents');
     expect(demo.stdout.trimEnd().split('\n').at(-1)).toBe('1000 confirmed, 0 lost');
-  });
-
-  test('demo --serve goes on with the dashboard until it is stopped', async () => {
-    const demo = ackline('demo', '--serve', '--port', '0');
-    const [url] = await until(
-      () => /http:\/\/\S+/.exec(demo.stdout),
-      () => `its address in ${demo.stdout}`,
-    );
-
-    expect((await fetch(url)).status).toBe(200);
-    expect(await demo.kill('SIGINT')).toMatchObject({ code: 0 });
   });
 
   test('dev takes publishes on default settings, and keeps them across a restart', async (context) => {

@@ -57,8 +57,9 @@ test("one customer's dead or hanging endpoint does not delay another's webhooks"
     breaker: 'closed',
     dead: 0,
   });
-  // They arrived while the first calls to the hanging endpoint were still open, so they waited for no timeout.
-  expect(callsTo('/slow').map(({ response }) => response.destroyed)).toEqual(Array(5).fill(false));
+  // The hanging endpoint gets 5 calls for each timeout. Without its limit, it would have taken 25 slots or more at once.
+  expect(callsTo('/slow').length).toBeGreaterThanOrEqual(5);
+  expect(callsTo('/slow').length).toBeLessThan(25);
   expect(callsTo('/down').length).toBeLessThan(50);
 });
 

@@ -3,7 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Webhook } from 'standardwebhooks';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
-import { CLI, runner } from '../cli/support.js';
+import { inProcess } from '../cli/in-process.js';
+import { CLI } from '../cli/support.js';
 import { collect, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startChild, startProxy, startRedis, type TestRedis, until } from '../support/index.js';
 import { call, newSecret, startService, TOKEN } from './support.js';
@@ -95,7 +96,7 @@ test('a secret that is missing, empty or misplaced stops the command, and is not
     [`gateway t --token-file ${fileWith(Buffer.from(`\uFEFF${TOKEN}`, 'utf16le'))}`, /Save it as UTF-8/],
     ['gateway t --port 0 --allow-host queue.invalid', /needs a token/],
   ];
-  const ended = await Promise.all(cases.map(([line]) => runner(redis)(line)));
+  const ended = await Promise.all(cases.map(([line]) => inProcess(redis)(line)));
   expect(ended).toMatchObject(cases.map(([, problem]) => ({ code: 1, stderr: expect.stringMatching(problem) })));
   expect(JSON.stringify(ended)).not.toContain('hunter2');
 });

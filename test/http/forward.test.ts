@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { createServer as createTcpServer } from 'node:net';
 import { Webhook } from 'standardwebhooks';
@@ -162,15 +163,18 @@ test('a service that answers without reading a large body is heard, and keeps no
 });
 
 test('a timeout ends the request', async () => {
-  const { url, requests } = await startService(() => {});
+  const server = createServer();
+  const connecting = once(server, 'connection');
+  const url = await serve(() => {}, server);
   const { bus, name, dead } = await forwardTo(url, { subscription: { timeout: 300, retry: { attempts: 1 } } });
   await bus.publish(name, 1);
-  await until(() => requests[0].socket.destroyed, 'the connection to close');
+  const [socket] = await connecting;
+  await until(() => socket.destroyed, 'the connection to close');
   await drained(bus, name, 'service');
   expect(await dead()).toMatchObject([{ error: { name: 'TimeoutError' } }]);
 });
 
-test('credentials and hidden fields that a service repeats reach no letter and no log', async () => {
+test('credentials and hidden fields that a service repeats reach no dead letter and no log', async () => {
   const secret = newSecret();
   const { url, requests } = await startService(({ url, headers, body }, response) => {
     const { email, padding } = JSON.parse(body);

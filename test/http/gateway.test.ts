@@ -154,11 +154,11 @@ except u.HTTPError as error: print(error.code)`;
 
 test('a full topic answers 429', async () => {
   const { publish } = await start({ maxBytes: '4kb' });
-  const send = () => publish(['x'.repeat(1500)], { timeout: 200 });
-  expect(await until(async () => (await send()).code === 'BACKPRESSURE' && send(), 'the topic to fill')).toMatchObject({
-    status: 429,
-    mayHaveBeenWritten: false,
-  });
+  const refusal = async () => {
+    const answer = await publish(['x'.repeat(1500)], { timeout: 200 });
+    return answer.code === 'BACKPRESSURE' && answer;
+  };
+  expect(await until(refusal, 'the topic to fill')).toMatchObject({ status: 429, mayHaveBeenWritten: false });
 });
 
 test('an unconfirmed publish answers with its id, at its timeout or when the gateway closes', async () => {

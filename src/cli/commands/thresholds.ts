@@ -52,7 +52,7 @@ function thresholdsView(thresholds: Thresholds): string[] {
 
 export function addThresholds(program: Command): void {
   const command = busCommand(program, 'thresholds [topic] [group]', 'show or change when alerts fire');
-  command.optionsGroup('Thresholds to change ("off" ends that alert; "inherit" removes the setting):');
+  command.optionsGroup('Thresholds to change ("off" turns an alert off; "inherit" removes the setting):');
   for (const name of NAMES) {
     const option = new Option(`${flagOf(name)} <${THRESHOLDS[name][0]}>`, THRESHOLDS[name][1]);
     // Commander would take --no-worker for the opposite of --worker.
