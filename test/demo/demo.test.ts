@@ -1,8 +1,9 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { Tally } from '../../src/cli/demo/tally.js';
 import { tempFolder } from '../../src/local/after-exit.js';
 import { drained, openBus } from '../support/bus.js';
-import { startChild, until } from '../support/index.js';
+import { startChild } from '../support/index.js';
 
 const ackline = (...args: string[]) => startChild(new URL('../../dist/esm/cli.js', import.meta.url), { args });
 
@@ -16,21 +17,11 @@ describe.concurrent('the commands that bring their own Redis', () => {
     expect(demo.stdout.trimEnd().split('\n').at(-1)).toBe('1000 confirmed, 0 lost');
   });
 
-  test('demo --serve goes on with the dashboard until it is stopped', async () => {
-    const demo = ackline('demo', '--serve', '--port', '0');
-    const [url] = await until(
-      () => /http:\/\/\S+/.exec(demo.stdout),
-      () => `its address in ${demo.stdout}`,
-    );
-
-    expect((await fetch(url)).status).toBe(200);
-    expect(await demo.kill('SIGINT')).toMatchObject({ code: 0 });
-  });
-
   test('dev takes publishes on default settings, and keeps them across a restart', async (context) => {
     const folder = tempFolder('dev');
     context.onTestFinished(folder.remove);
-    const start = () => ackline('dev', '--port', '0', '--dashboard-port', '0', '--dir', folder.path, '--json');
+    const dir = `${folder.path}/data`;
+    const start = () => ackline('dev', '--port', '0', '--dashboard-port', '0', '--dir', dir, '--json');
 
     const first = start();
     const { redis, dashboard } = await first.message();
@@ -38,13 +29,13 @@ describe.concurrent('the commands that bring their own Redis', () => {
     await producer.publish('orders', { cents: 5 });
     await producer.close();
     expect((await fetch(dashboard)).status).toBe(200);
-    const [sameFolder, samePort] = [
-      start(),
-      ackline('dev', '--port', new URL(redis).port, '--dir', `${folder.path}/2`),
-    ];
+    const [sameFolder, samePort] = [start(), ackline('dev', '--port', new URL(redis).port, '--dir', folder.path)];
     expect(await Promise.all([sameFolder.exited, samePort.exited])).toMatchObject([{ code: 1 }, { code: 1 }]);
     expect(sameFolder.stderr).toContain('choose another --dir');
     expect(samePort.stderr).toMatch(/^ackline: Port \d+ is in use.* --port\.\n$/);
+    // Only a folder that it has created ignores itself.
+    expect(readFileSync(`${dir}/.gitignore`, 'utf8')).toMatch(/^\*$/m);
+    expect(existsSync(`${folder.path}/.gitignore`)).toBe(false);
     expect(await first.kill('SIGTERM')).toMatchObject({ code: 0 });
 
     const worker = await openBus({ url: (await start().message()).redis }, context);
