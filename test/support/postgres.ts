@@ -1,15 +1,32 @@
 import { execFile } from 'node:child_process';
-import { chownSync, cpSync, existsSync, writeFileSync } from 'node:fs';
+import { chownSync, cpSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import pg from 'pg';
 import { findCommand, toolsDir } from '../../scripts/setup/programs.mjs';
 import { tempFolder } from '../../src/local/after-exit.js';
 import { onFreePort, type ServerProcess, startServerProcess } from '../../src/local/server-process.js';
+import { cached } from './cache.js';
 import { Resource } from './cleanup.js';
 
 /** PostgreSQL and PgBouncer refuse to run as root, so root runs them as `nobody`. */
 const account = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined;
+
+const run = promisify(execFile);
+
+/** The path of one of `program`'s commands, from which the account can run it. */
+async function locate(program: string, command = program): Promise<string> {
+  const path = findCommand(command);
+  if (!path) throw new Error(`${command} is not installed. Run: node scripts/setup.mjs ${program}`);
+  if (!account || !path.startsWith(toolsDir)) return path;
+
+  // The checkout may be closed to the account, as anything under /root is.
+  const copy = await cached(program, (folder) => {
+    for (const part of ['bin', program]) {
+      cpSync(join(path, '../..', part), join(folder, part), { recursive: true, verbatimSymlinks: true });
+    }
+  });
+  return join(copy, 'bin', command);
+}
 
 /** A server of the PostgreSQL family, in a folder that its account owns. */
 abstract class DatabaseServer extends Resource {
@@ -46,20 +63,6 @@ abstract class DatabaseServer extends Resource {
     await this.kill();
     this.folder.remove();
   }
-
-  /** The path of one of `program`'s commands, from which the account can run it. */
-  protected locate(program: string, command = program): string {
-    const path = findCommand(command);
-    if (!path) throw new Error(`${command} is not installed. Run: node scripts/setup.mjs ${program}`);
-    if (!account || !path.startsWith(toolsDir)) return path;
-
-    // The checkout may be closed to the account, as anything under /root is.
-    const copy = join(this.folder.path, 'tools');
-    for (const part of existsSync(copy) ? [] : ['bin', program]) {
-      cpSync(join(path, '../..', part), join(copy, part), { recursive: true, verbatimSymlinks: true });
-    }
-    return join(copy, 'bin', command);
-  }
 }
 
 export interface PostgresOptions {
@@ -74,8 +77,7 @@ export class TestPostgres extends DatabaseServer {
   static async start({ settings }: PostgresOptions = {}) {
     const postgres = new TestPostgres();
     postgres.#settings = settings;
-    const args = ['-D', 'data', '-U', 'postgres', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync'];
-    await promisify(execFile)(postgres.locate('postgres', 'initdb'), args, postgres.spawnOptions);
+    await postgres.#createData();
     await onFreePort((port) => postgres.launch(port));
     return postgres;
   }
@@ -83,10 +85,22 @@ export class TestPostgres extends DatabaseServer {
   /** Creates an empty database, and returns its URL. */
   async createDatabase() {
     const name = `test_${++this.#databases}`;
+    // Most test files never use PostgreSQL, and should not pay for loading its client.
+    const { default: pg } = await import('pg');
     const client = new pg.Client(this.url);
     await client.connect();
     await client.query(`CREATE DATABASE ${name}`).finally(() => client.end());
     return new URL(name, this.url).href;
+  }
+
+  /** Copies the output of one `initdb`, which is much cheaper than running it again. */
+  async #createData() {
+    const template = await cached('postgres-data', async (folder) => {
+      const args = ['-D', 'data', '-U', 'postgres', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync'];
+      await run(await locate('postgres', 'initdb'), args, this.spawnOptions);
+      renameSync(join(this.folder.path, 'data'), folder);
+    });
+    await run('cp', ['-Rp', template, 'data'], this.spawnOptions);
   }
 
   protected async launch(port: number) {
@@ -102,7 +116,7 @@ export class TestPostgres extends DatabaseServer {
     };
     const args = ['-D', 'data', ...Object.entries(settings).flatMap(([name, value]) => ['-c', `${name}=${value}`])];
     const ready = /ready to accept connections/;
-    this.process = await startServerProcess(this.locate('postgres'), args, { ...this.spawnOptions, ready });
+    this.process = await startServerProcess(await locate('postgres'), args, { ...this.spawnOptions, ready });
     this.port = port;
   }
 }
@@ -143,7 +157,7 @@ export class TestPgBouncer extends DatabaseServer {
     const file = join(this.folder.path, 'pgbouncer.ini');
     writeFileSync(file, [...this.#settings, `listen_port = ${port}`, ''].join('\n'));
     const ready = /process up/;
-    this.process = await startServerProcess(this.locate('pgbouncer'), [file], { ...this.spawnOptions, ready });
+    this.process = await startServerProcess(await locate('pgbouncer'), [file], { ...this.spawnOptions, ready });
     this.port = port;
   }
 }

@@ -3,6 +3,9 @@ import { inspect } from 'node:util';
 
 type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
 
+/** A long wait polls less often, since each poll takes CPU time from the other test files. */
+const intervalAfter = (waited: number) => Math.min(Math.max(waited / 20, 20), 100);
+
 /**
  * Polls until `condition` gives something truthy, and returns that. A condition that throws counts as not yet met, and
  * one that hangs still meets the deadline. Pass a function as `what` to describe the state at the moment of failure.
@@ -10,12 +13,13 @@ type Truthy<T> = Exclude<T, false | 0 | '' | null | undefined>;
 export async function until<T>(
   condition: () => T | Promise<T>,
   what: string | (() => string),
-  { timeout = 90_000, interval = 20 } = {},
+  { timeout = 90_000, interval }: { timeout?: number; interval?: number } = {},
 ): Promise<Truthy<T>> {
   let last = 'never returned';
   let over = false;
+  const began = performance.now();
   const poll = async () => {
-    for (; !over; await sleep(interval)) {
+    for (; !over; await sleep(interval ?? intervalAfter(performance.now() - began))) {
       try {
         const value = await condition();
         if (value) return value as Truthy<T>;
