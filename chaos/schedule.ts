@@ -33,21 +33,23 @@ export async function runSchedule(
   faults: Faults,
   fleet: Member[],
   record: Recorder,
-  beforeEach?: (index: number) => Promise<void>,
+  beforeEach?: (index: number, previous?: { name: string; mendedAt: number }) => Promise<void>,
 ): Promise<void> {
   const names = Object.keys(faults).filter((name) => allows(plan, name));
   if (names.length === 0 && plan.faults > 0)
     throw new Error(`--only names no fault of this run: ${Object.keys(faults).join(', ')}`);
 
+  let previous: { name: string; mendedAt: number } | undefined;
   for (const [index, name] of new Random(plan.seed).deal(names, plan.faults).entries()) {
     const random = new Random(`${plan.seed}/fault ${index}`);
     await sleep(random.between(150, 500));
-    await beforeEach?.(index);
+    await beforeEach?.(index, previous);
     plan.report(`fault ${index + 1} of ${plan.faults}: ${name}`);
     const from = Date.now();
     const effect = (await (faults[name] as Fault)(random)) ?? undefined;
     const mendedAt = Date.now();
     await Promise.all(fleet.map((member) => member.recovered()));
     record({ event: 'fault', name, from, mendedAt, effect });
+    previous = { name, mendedAt };
   }
 }

@@ -1,5 +1,5 @@
 import { LEASE } from '../settings.js';
-import type { Span } from './backlog.js';
+import { SECOND, type Span } from './backlog.js';
 import type { Strike } from './history.js';
 
 /** How long healthy work may stand still with no fault to blame, on a busy machine. */
@@ -26,6 +26,8 @@ interface Allowance {
   grace: number;
   /** The grace counts from the blow itself, since the others do not wait for a replacement. */
   isInstant?: true;
+  /** It also covers all that came before it. */
+  isFirst?: true;
 }
 
 const outage: Allowance = { reaches: ['everything'], grace: RETURN };
@@ -46,7 +48,8 @@ const ALLOWANCES: Record<string, Allowance> = {
   'drop-replies': lostConnections,
   'late-requests': lostConnections,
   'kill-fleet': { reaches: ['everything'], grace: TAKEOVER },
-  upgrade: deathInOutage,
+  // The waits in the recording are those of the old release and of the recorder's own pause.
+  upgrade: { ...deathInOutage, isFirst: true },
   'clock-back': { reaches: ['delays'], grace: 0 },
   'crowd-memory': { reaches: ['publishes'], grace: 0 },
   // Handlers that wait for room take up their slots.
@@ -73,11 +76,17 @@ export function coversOf(strikes: Strike[]): Cover[] {
   const covers = strikes.flatMap(({ name, from, mendedAt, effect }): Cover[] => {
     const allowance = ALLOWANCES[name];
     if (!allowance) return [];
-    const { reaches, grace, isInstant } = allowance;
+    const { reaches, grace, isInstant, isFirst } = allowance;
     const worker = effect && 'worker' in effect ? effect.worker : undefined;
-    return [{ from, to: (isInstant ? from : mendedAt) + grace, reaches, worker }];
+    return [{ from: isFirst ? -Infinity : from, to: (isInstant ? from : mendedAt) + grace, reaches, worker }];
   });
   return covers.sort((a, b) => a.from - b.from);
+}
+
+/** How long after a fault is mended it takes to show work that stays stuck. It is 0 unless it may hold up everything. */
+export function timeToShowStall(fault: string): number {
+  const allowance = ALLOWANCES[fault];
+  return allowance?.reaches.includes('everything') ? allowance.grace + PATIENCE + SECOND : 0;
 }
 
 /** How much of a stretch of time none of the covers takes in. They must be in the order in which they begin. */

@@ -11,6 +11,7 @@ import type { Servers } from '../servers.js';
 import { PRODUCERS, WORKERS } from '../settings.js';
 import { loadFormat1 } from '../upgrade/load.js';
 import type { Verdict } from '../verdict.js';
+import { timeToShowStall } from './allowances.js';
 import { check } from './check.js';
 import { MIXES } from './mix.js';
 import { redriveJobs } from './redrives.js';
@@ -95,7 +96,12 @@ export async function runDelivery(plan: Plan, servers: Servers, clock?: TestCloc
   const faults = { ...faultsOf(servers, workers, producers, record), ...(clock && clockFaults(clock, record)) };
   const rest = { ...plan, faults: plan.faults - (upgrade ? 1 : 0) };
   const redriven = new Set<string>();
-  await runSchedule(rest, faults, [...workers, ...producers], record, async (index) => {
+  await runSchedule(rest, faults, [...workers, ...producers], record, async (index, previous) => {
+    // An outage hides stalls, so every second fault leaves time to find those of the one before. The others follow at
+    // once, and meet a fleet that has only just reconnected.
+    if (previous && index % 2 === 0) {
+      await sleep(Math.max(previous.mendedAt + timeToShowStall(previous.name) - Date.now(), 0));
+    }
     // However quickly the faults pass, they are spread over the messages.
     const share = Math.floor((plan.messages * index) / rest.faults);
     const sent = (): number => producers.reduce((sum, producer) => sum + producer.sent, 0);

@@ -74,8 +74,7 @@ const subscriptions = await Promise.all(
     }),
   ),
 );
-// Handlers that began before a process's first publish get only half of their room, so that one is made here.
-await Promise.all([declareSchedules(bus), publish(bus, record, plainOrder(`${worker}/hello`), {})]);
+await declareSchedules(bus);
 
 serve({
   async isWell() {

@@ -7,12 +7,12 @@ export const KINDS = {
   messages: {
     count: 24,
     atOnce: 1,
-    messages: 390_000,
+    messages: 381_000,
     faults: 10,
     // A clock that can be set slows Redis.
     args: ['--mix', 'bulk', '--rate', '2200', '--except', CLOCK_FAULTS.join()],
   },
-  faults: { count: 36, atOnce: 2, messages: 18_000, faults: 49, args: ['--rate', '100'] },
+  faults: { count: 36, atOnce: 2, messages: 24_000, faults: 49, args: ['--rate', '100'] },
 };
 export type Kind = keyof typeof KINDS;
 

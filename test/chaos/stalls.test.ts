@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { timeToShowStall } from '../../chaos/delivery/allowances.js';
 import { Story } from './story.js';
 
 const a = (options = {}) => new Story().publish('a', options);
@@ -108,6 +109,19 @@ describe('a fault', () => {
   ])('does not explain %s', (_, story) => {
     expect(story.kinds(unlimited)).toEqual(['stalled']);
   });
+
+  test('that is the upgrade leaves the waits in its recording out of the figures', () => {
+    const { figures } = a().wait(1200).strike().wait(500).mend('upgrade', death).run('a').verdict();
+    expect(figures).toMatchObject({ 'longest standstill, ms': 0, 'seconds watched': 0 });
+  });
+
+  test.each(['kill-redis', 'cut-connections', 'fill-memory'])(
+    'such as %s shows a stall in the calm after it',
+    (name) => {
+      const stuck = a().strike().mend(name).wait(timeToShowStall(name));
+      expect(stuck.strike().mend('kill-redis').run('a').kinds()).toEqual(['stalled']);
+    },
+  );
 
   test("of a worker explains a wait for a tenant's limit", () => {
     expect(duringFreeze(new Story()).run('b', 'w2').kinds()).toEqual([]);
