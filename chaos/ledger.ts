@@ -55,7 +55,7 @@ export type Event =
   | { event: 'schedule'; schedule: string; every: number }
   | { event: 'unschedule'; schedule: string }
   | { event: 'clock'; from: number; by: number }
-  | { event: 'standstill'; worker: string; from: number }
+  | { event: 'starvation'; worker: string; from: number }
   | { event: 'start'; worker: string; run: number; group: string; message: string; attempt: number }
   | { event: 'end'; worker: string; run: number; outcome: Outcome }
   | { event: 'step-call' | 'step-body'; worker: string; run: number; step: string }

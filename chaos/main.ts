@@ -52,7 +52,7 @@ function pieces(text: string): Piece[] {
   }
 }
 
-/** The pieces of the long run settle these for themselves. */
+/** Each piece of the long run sets these options itself. */
 const OF_ONE_RUN = ['messages', 'faults', 'rate', 'mix', 'only', 'except', 'keep'];
 const ofLongRun = (flags: string, description: string): Option => new Option(flags, description).conflicts(OF_ONE_RUN);
 

@@ -9,14 +9,14 @@ import type { Plan } from './schedule.js';
 import type { Servers } from './servers.js';
 
 /** What a member's process is told when it starts. */
-export interface Brief {
+export interface MemberConfig {
   /** Unique to the process: a restarted member has a new name. */
   name: string;
   seed: string;
   ledger: string;
   redis: ConnectOptions;
   /** The port of the member's own proxy, by the port of each Redis server. */
-  detours: Record<number, number>;
+  proxyPorts: Record<number, number>;
   postgres?: string;
   /** For those that publish: their pace a second, and the least to send. */
   rate: number;
@@ -24,7 +24,7 @@ export interface Brief {
   mix: MixName;
 }
 
-type SharedBrief = Omit<Brief, 'name' | 'detours'>;
+type SharedConfig = Omit<MemberConfig, 'name' | 'proxyPorts'>;
 
 /** As one file, with the built package in it, a script starts several times faster. A run starts many. */
 async function bundle(script: URL, outfile: string): Promise<void> {
@@ -40,29 +40,35 @@ async function bundle(script: URL, outfile: string): Promise<void> {
   });
 }
 
-/** A place in the fleet: a process that can be ended and replaced, with a network of its own that can be broken. */
+/** A producer, worker or relay. Its process can be ended and replaced, and reaches each server through its own proxy. */
 export class Member {
   name = '';
   readonly #role: string;
   readonly #script: string;
-  readonly #brief: SharedBrief;
+  readonly #config: SharedConfig;
   readonly #proxies = new Map<number, TcpProxy>();
   #child!: Child;
-  #lives = 0;
+  #starts = 0;
   #questions = 0;
   #sent = 0;
-  #heard = new Set<string>();
+  #received = new Set<string>();
 
-  private constructor(role: string, script: string, brief: SharedBrief) {
+  private constructor(role: string, script: string, config: SharedConfig) {
     this.#role = role;
     this.#script = script;
-    this.#brief = brief;
+    this.#config = config;
   }
 
   /** Starts `count` members that run one script and share the plan's messages. */
-  static async hire(script: URL, count: number, plan: Plan, servers: Servers, postgres?: string): Promise<Member[]> {
+  static async startAll(
+    script: URL,
+    count: number,
+    plan: Plan,
+    servers: Servers,
+    postgres?: string,
+  ): Promise<Member[]> {
     const { seed, ledger, rate, messages, mix } = plan;
-    const brief = {
+    const config = {
       seed,
       ledger,
       mix,
@@ -74,13 +80,13 @@ export class Member {
     const role = basename(script.pathname, '.ts');
     const program = join(dirname(ledger), `${role}.mjs`);
     await bundle(script, program);
-    const hiring = Array.from({ length: count }, async (_, index) => {
-      const member = new Member(`${role}${index + 1}`, program, brief);
+    const starting = Array.from({ length: count }, async (_, index) => {
+      const member = new Member(`${role}${index + 1}`, program, config);
       for (const port of servers.ports) member.#proxies.set(port, await startProxy({ port }));
       await member.start();
       return member;
     });
-    return Promise.all(hiring);
+    return Promise.all(starting);
   }
 
   /** About how many messages its processes have had confirmed, and never more. */
@@ -97,25 +103,25 @@ export class Member {
   }
 
   async start(): Promise<void> {
-    const name = `${this.#role}.${++this.#lives}`;
-    const detours = Object.fromEntries([...this.#proxies].map(([port, proxy]) => [port, proxy.port]));
-    const brief: Brief = { ...this.#brief, name, detours, quota: this.#brief.quota - this.#sent };
-    const heard = new Set<string>();
+    const name = `${this.#role}.${++this.#starts}`;
+    const proxyPorts = Object.fromEntries([...this.#proxies].map(([port, proxy]) => [port, proxy.port]));
+    const config: MemberConfig = { ...this.#config, name, proxyPorts, quota: this.#config.quota - this.#sent };
+    const received = new Set<string>();
     const onMessage = (message: string | number): void => {
       if (typeof message === 'number') this.#sent += message;
-      else heard.add(message);
+      else received.add(message);
     };
-    const child = startChild(this.#script, { args: [JSON.stringify(brief)], onMessage });
-    child.exited.then(() => appendFileSync(join(dirname(brief.ledger), `${name}.log`), child.stderr));
-    [this.name, this.#child, this.#heard] = [name, child, heard];
-    await this.#hear('started');
+    const child = startChild(this.#script, { args: [JSON.stringify(config)], onMessage });
+    child.exited.then(() => appendFileSync(join(dirname(config.ledger), `${name}.log`), child.stderr));
+    [this.name, this.#child, this.#received] = [name, child, received];
+    await this.#waitFor('started');
   }
 
   /** Resolves once the process is in touch with its servers again, and has told them what it had to. */
   recovered(): Promise<void> {
     const question = `recovered ${++this.#questions}`;
     this.#child.send(question);
-    return this.#hear(question);
+    return this.#waitFor(question);
   }
 
   signal(signal: 'SIGSTOP' | 'SIGCONT'): void {
@@ -132,9 +138,9 @@ export class Member {
     if (code !== 0) throw this.#crash();
   }
 
-  async #hear(word: string): Promise<void> {
-    const [child, heard] = [this.#child, this.#heard];
-    await until(() => !child.running || heard.has(word), `${this.name} to say "${word}"`);
+  async #waitFor(word: string): Promise<void> {
+    const [child, received] = [this.#child, this.#received];
+    await until(() => !child.running || received.has(word), `${this.name} to say "${word}"`);
     if (!child.running) throw this.#crash();
   }
 

@@ -30,7 +30,7 @@ export function memoryFaults(choosePlace: (random: Random) => Promise<Place>): F
       await sleep(random.between(2000, 2500));
       await release([redis, key]);
     },
-    /** Into the room that is kept for handlers, for long enough that the checker would see them stand still. */
+    /** Into the reserve, for long enough that the checker would see them stand still. */
     async 'crowd-memory'(random) {
       const [redis, key] = await choosePlace(random);
       await redis.client.setrange(key, BALLAST, 'x');

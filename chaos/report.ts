@@ -10,7 +10,7 @@ export function printViolations(violations: Violation[]): void {
   }
 }
 
-/** Adds up figures, except that of the longest the longest counts. */
+/** Adds up figures. For one whose name begins with "longest", it takes the maximum. */
 export function addUp(results: Verdict['figures'][]): Verdict['figures'] {
   const total: Verdict['figures'] = {};
   for (const [name, value] of results.flatMap((figures) => Object.entries(figures))) {

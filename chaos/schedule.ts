@@ -4,7 +4,7 @@ import type { Effect, Recorder } from './ledger.js';
 import type { Member } from './member.js';
 import { Random } from './random.js';
 
-/** Breaks something, mends it, and says what that may have cost. */
+/** Breaks something and mends it. It returns an effect if it may make messages run twice. */
 export type Fault = (random: Random) => Promise<Effect | undefined> | Promise<void>;
 export type Faults = Record<string, Fault>;
 
@@ -24,22 +24,27 @@ export interface Plan {
   report(progress: string): void;
 }
 
+interface MendedFault {
+  name: string;
+  mendedAt: number;
+}
+
 export const allows = ({ only, except }: Plan, fault: string): boolean =>
   (only?.includes(fault) ?? true) && !except?.includes(fault);
 
-/** Strikes with one fault after another. Each is over once every member has recovered from it. */
+/** Runs one fault after another. Each is over once every member has recovered from it. */
 export async function runSchedule(
   plan: Plan,
   faults: Faults,
   fleet: Member[],
   record: Recorder,
-  beforeEach?: (index: number, previous?: { name: string; mendedAt: number }) => Promise<void>,
+  beforeEach?: (index: number, previous?: MendedFault) => Promise<void>,
 ): Promise<void> {
   const names = Object.keys(faults).filter((name) => allows(plan, name));
   if (names.length === 0 && plan.faults > 0)
     throw new Error(`--only names no fault of this run: ${Object.keys(faults).join(', ')}`);
 
-  let previous: { name: string; mendedAt: number } | undefined;
+  let previous: MendedFault | undefined;
   for (const [index, name] of new Random(plan.seed).deal(names, plan.faults).entries()) {
     const random = new Random(`${plan.seed}/fault ${index}`);
     await sleep(random.between(150, 500));

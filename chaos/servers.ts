@@ -59,8 +59,8 @@ export async function sentinel(clock?: TestClock): Promise<Servers> {
 }
 
 /**
- * Sentinel at its most awkward. With stock periods, a second replica goes on confirming for a deposed primary, and
- * clients are told only of a Sentinel that does not lead planned failovers, with a user who may not subscribe to it.
+ * The hardest Sentinel set-up for a client. With stock periods, a second replica goes on confirming for a deposed
+ * primary. Clients know only a Sentinel that leads no planned failover, and their user may not subscribe to it.
  */
 export async function stockSentinel(clock?: TestClock): Promise<Servers> {
   const set = await startSentinel({
@@ -146,9 +146,9 @@ export async function cluster(hashTags: string[], clock?: TestClock): Promise<Se
       },
       async 'freeze-primary'(random) {
         const old = await primary(random);
-        const heir = random.pick(await nodes.replicasOf(old));
+        const replica = random.pick(await nodes.replicasOf(old));
         old.freeze();
-        await until(async () => (await heir.info('replication')).role === 'master', 'the replica to take over');
+        await until(async () => (await replica.info('replication')).role === 'master', 'the replica to take over');
         old.thaw();
         await nodes.settled();
         return FAILOVER;

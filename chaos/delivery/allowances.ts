@@ -1,9 +1,9 @@
 import { LEASE } from '../settings.js';
 import { SECOND, type Span } from './backlog.js';
-import type { Strike } from './history.js';
+import type { PastFault } from './history.js';
 
 /** How long healthy work may stand still with no fault to blame, on a busy machine. */
-export const PATIENCE = 3000;
+export const STALL_LIMIT = 3000;
 
 /** A killed worker's messages go to another within this time. */
 const TAKEOVER = 5000;
@@ -24,7 +24,7 @@ interface Allowance {
   reaches: Reach[];
   /** How long that may go on after the fault was mended. */
   grace: number;
-  /** The grace counts from the blow itself, since the others do not wait for a replacement. */
+  /** The grace counts from the start of the fault, since the other workers do not wait for a replacement. */
   isInstant?: true;
   /** It also covers all that came before it. */
   isFirst?: true;
@@ -40,7 +40,7 @@ const stoppedWorker: Allowance = { reaches: ['held'], grace: 0 };
 const ALLOWANCES: Record<string, Allowance> = {
   'kill-worker': { reaches: ['held'], grace: TAKEOVER, isInstant: true },
   'freeze-worker': stoppedWorker,
-  standstill: stoppedWorker,
+  starvation: stoppedWorker,
   'isolate-worker': { reaches: ['held'], grace: LONE_RETURN },
   'silence-sockets': { reaches: ['held', 'publishes'], grace: 0 },
   'stall-sender': { reaches: ['publishes'], grace: 0 },
@@ -72,8 +72,8 @@ export interface Cover extends Span {
 }
 
 /** In the order in which they begin. */
-export function coversOf(strikes: Strike[]): Cover[] {
-  const covers = strikes.flatMap(({ name, from, mendedAt, effect }): Cover[] => {
+export function coversOf(faults: PastFault[]): Cover[] {
+  const covers = faults.flatMap(({ name, from, mendedAt, effect }): Cover[] => {
     const allowance = ALLOWANCES[name];
     if (!allowance) return [];
     const { reaches, grace, isInstant, isFirst } = allowance;
@@ -86,7 +86,7 @@ export function coversOf(strikes: Strike[]): Cover[] {
 /** How long after a fault is mended it takes to show work that stays stuck. It is 0 unless it may hold up everything. */
 export function timeToShowStall(fault: string): number {
   const allowance = ALLOWANCES[fault];
-  return allowance?.reaches.includes('everything') ? allowance.grace + PATIENCE + SECOND : 0;
+  return allowance?.reaches.includes('everything') ? allowance.grace + STALL_LIMIT + SECOND : 0;
 }
 
 /** How much of a stretch of time none of the covers takes in. They must be in the order in which they begin. */

@@ -83,10 +83,10 @@ export function check(
   tenantLimits: Record<string, number> = {},
 ): Verdict {
   const history = readHistory(entries, groupNames);
-  const { messages, groups, strikes, clock } = history;
+  const { messages, groups, faults, clock } = history;
   const owed = messages.filter((message) => isOwed(message, groups));
   const stalls = checkStalls(history, tenantLimits);
-  const excuses = new Excuses(strikes);
+  const excuses = new Excuses(faults);
   const ofGroups = groups.flatMap((group) => [
     ...checkAccounts(group, owed),
     ...checkOrder(group, excuses),
@@ -97,11 +97,11 @@ export function check(
   ]);
   const violations = [...ofGroups, ...checkCancels(history), ...checkTicks(history), ...stalls.violations];
   const count = (matches: (message: Published) => unknown): number => messages.filter(matches).length;
-  const standstills = strikes.filter(({ name }) => name === 'standstill').length;
+  const starvations = faults.filter(({ name }) => name === 'starvation').length;
   const total = (of: (group: GroupHistory) => number): number => groups.reduce((sum, one) => sum + of(one), 0);
   const figures = {
-    faults: strikes.length - standstills,
-    'starved workers': standstills,
+    faults: faults.length - starvations,
+    'starved workers': starvations,
     confirmed: count(isConfirmed),
     'repeated publishes': count(({ calls }) => calls > 1),
     'follow-ups': count((message) => message.byHandler && isConfirmed(message)),

@@ -1,31 +1,31 @@
 import type { Effect } from '../ledger.js';
-import type { Run, StepCall, Strike } from './history.js';
+import type { PastFault, Run, StepCall } from './history.js';
 
 /** How long an outcome may take from the handler's end to Redis and its replica, on a busy machine. */
 const TIME_TO_STORE = 1000;
 
-function strikes(effect: Effect, worker: string): boolean {
+function affects(effect: Effect, worker: string): boolean {
   if (effect.kind === 'failover') return true;
   return effect.kind === 'fleet death' ? effect.workers.includes(worker) : effect.worker === worker;
 }
 
 /** What the faults of a run can be blamed for. */
 export class Excuses {
-  readonly #strikes: Strike[];
-  readonly #lateStarts = new Map<Strike, Run>();
-  readonly #lateBodies = new Set<Strike>();
+  readonly #faults: PastFault[];
+  readonly #lateStarts = new Map<PastFault, Run>();
+  readonly #lateBodies = new Set<PastFault>();
 
-  constructor(strikes: Strike[]) {
-    this.#strikes = strikes;
+  constructor(faults: PastFault[]) {
+    this.#faults = faults;
   }
 
   /** Whether a fault took `earlier`, or its outcome, out of Redis's sight before `later` began. */
   explainsRepeat(earlier: Run, later: Run, kind?: Effect['kind']): boolean {
-    return this.#strikes.some(
+    return this.#faults.some(
       ({ from, to, effect }) =>
         effect &&
         effect.kind === (kind ?? effect.kind) &&
-        strikes(effect, earlier.worker) &&
+        affects(effect, earlier.worker) &&
         earlier.startedAt <= to &&
         earlier.endedAt >= from - TIME_TO_STORE &&
         later.startedAt >= from,
@@ -37,15 +37,15 @@ export class Excuses {
    * moved on. That can befall only the one run that it was about to start, so each such fault excuses one.
    */
   explainsLateStart(run: Run): boolean {
-    const strike = this.#strikes.findLast(
+    const fault = this.#faults.findLast(
       ({ from, to, effect }) =>
         effect?.kind === 'freeze' &&
         effect.worker === run.worker &&
         run.startedAt >= from - TIME_TO_STORE &&
         run.startedAt <= to,
     );
-    if (strike && !this.#lateStarts.has(strike)) this.#lateStarts.set(strike, run);
-    return strike !== undefined && this.#lateStarts.get(strike) === run;
+    if (fault && !this.#lateStarts.has(fault)) this.#lateStarts.set(fault, run);
+    return fault !== undefined && this.#lateStarts.get(fault) === run;
   }
 
   /**
@@ -53,12 +53,12 @@ export class Excuses {
    * call as the freeze began, and before any worker saw the step resolve at `storedLine`. Each freeze excuses one.
    */
   explainsLateBody({ run, callLine, calledAt }: StepCall, storedLine: number): boolean {
-    const strike = this.#strikes.find(
+    const fault = this.#faults.find(
       ({ from, effect }) =>
         effect?.kind === 'freeze' && effect.worker === run.worker && Math.abs(calledAt - from) <= TIME_TO_STORE,
     );
-    if (!strike || callLine > storedLine || this.#lateBodies.has(strike)) return false;
-    this.#lateBodies.add(strike);
+    if (!fault || callLine > storedLine || this.#lateBodies.has(fault)) return false;
+    this.#lateBodies.add(fault);
     return true;
   }
 }

@@ -1,8 +1,8 @@
 import type { Effect, Entry, Outcome, PublishEvent, TallyEvent, TickEvent } from '../ledger.js';
 import { ServerClock } from './clock.js';
 
-// Two clocks are in use. A `line` is a place in the ledger, and settles which of two events came first. A time, in
-// milliseconds, says how near an event was to a fault.
+// Events are placed in two ways. A `line` is a line number in the ledger, and decides which of two events came first. A
+// time, in milliseconds, says how near an event was to a fault.
 
 export interface Published {
   name: string;
@@ -23,7 +23,7 @@ export interface Published {
   /** Set by a call of `cancel`, and again by its answer. */
   cancel?: { at: number; answer?: boolean };
   foundNoRoom?: true;
-  /** A redrive gives fresh attempts and a new place in the line, so its runs belong to a copy, which has this set. */
+  /** A redrive gives fresh attempts and a new place in the key's order, so its runs belong to a copy, which has this set. */
   isRedriven?: true;
 }
 
@@ -53,7 +53,7 @@ export interface Run {
   stepTimes?: number[];
 }
 
-export interface Strike {
+export interface PastFault {
   name: string;
   from: number;
   mendedAt: number;
@@ -87,8 +87,8 @@ export interface ScheduleHistory {
 export interface History {
   messages: Published[];
   groups: GroupHistory[];
-  /** The faults, and the standstills that no fault caused. */
-  strikes: Strike[];
+  /** The faults, and the times at which a busy machine froze a worker. */
+  faults: PastFault[];
   schedules: ScheduleHistory[];
   clock: ServerClock;
   /** The times of the first and the last entry. */
@@ -97,7 +97,7 @@ export interface History {
 }
 
 /** A key belongs to its tenant. */
-export const lineOf = ({ key, tenant }: Published): string | undefined => (key && tenant ? `${key} of ${tenant}` : key);
+export const keyOf = ({ key, tenant }: Published): string | undefined => (key && tenant ? `${key} of ${tenant}` : key);
 
 export const isFinal = ({ outcome }: Run): boolean => outcome === 'handled' || outcome === 'dead';
 
@@ -163,12 +163,12 @@ function newTick({ message: name, schedule: key, tenant, time }: TickEvent): Pub
   };
 }
 
-/** A worker that the machine starved is as good as frozen. It cannot tell that from a fault that froze it. */
-function addStandstills(faults: Strike[], standstills: Strike[]): Strike[] {
-  const workerOf = ({ effect }: Strike): string | false => effect?.kind === 'freeze' && effect.worker;
-  const isFault = (one: Strike): boolean =>
+/** A starved worker counts as frozen. A worker also reports starvation when a fault froze it, and that is left out. */
+function addStarvations(faults: PastFault[], starvations: PastFault[]): PastFault[] {
+  const workerOf = ({ effect }: PastFault): string | false => effect?.kind === 'freeze' && effect.worker;
+  const isFault = (one: PastFault): boolean =>
     faults.some((fault) => workerOf(fault) === workerOf(one) && fault.from <= one.to && one.from <= fault.mendedAt);
-  return [...faults, ...standstills.filter((one) => !isFault(one))];
+  return [...faults, ...starvations.filter((one) => !isFault(one))];
 }
 
 /** Joins the entries of a ledger into messages, runs and faults. */
@@ -176,8 +176,8 @@ export function readHistory(entries: Iterable<Entry>, groupNames: readonly strin
   const messages = new Map<string, Published>();
   const groups = new Map<string, GroupHistory>();
   const running = new Map<string, { run: Run; group: GroupHistory; calls: Map<string, StepCall> }>();
-  const faults: Strike[] = [];
-  const standstills: Strike[] = [];
+  const faults: PastFault[] = [];
+  const starvations: PastFault[] = [];
   const schedules = new Map<string, ScheduleHistory>();
   const clock = new ServerClock();
   for (const name of groupNames) {
@@ -294,9 +294,9 @@ export function readHistory(entries: Iterable<Entry>, groupNames: readonly strin
       case 'tally':
         lookUp(groups, entry.group).tally = entry;
         break;
-      case 'standstill': {
+      case 'starvation': {
         const { from, at, worker } = entry;
-        standstills.push({ name: 'standstill', from, mendedAt: at, to: at, effect: { kind: 'freeze', worker } });
+        starvations.push({ name: 'starvation', from, mendedAt: at, to: at, effect: { kind: 'freeze', worker } });
         break;
       }
       case 'fault': {
@@ -312,7 +312,7 @@ export function readHistory(entries: Iterable<Entry>, groupNames: readonly strin
   return {
     messages: [...messages.values()],
     groups: [...groups.values()],
-    strikes: addStandstills(faults, standstills),
+    faults: addStarvations(faults, starvations),
     schedules: [...schedules.values()],
     clock,
     beganAt,

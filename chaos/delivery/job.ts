@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Message } from 'ackline';
-import { brief, random, record } from '../inside.js';
+import { config, random, record } from '../member-process.js';
 
 /** The steps of a stage run in parallel. */
 const STAGES = [['reserve'], ['charge', 'label', 'notify'], ['ship']];
 /** Makes a job's results too long to be stored in one piece. */
 const PADDING = 'x'.repeat(400);
 
-const worker = brief.name;
+const worker = config.name;
 
 async function runStep(message: Message, run: number, step: string): Promise<void> {
   record({ event: 'step-call', worker, run, step });

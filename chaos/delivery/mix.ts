@@ -1,4 +1,4 @@
-/** What the messages of a run are like. Each `…Every` is a rarity: one message in so many. */
+/** What the messages of a run are like. Each `…Every` means one message in so many. */
 export interface Mix {
   tenants: number;
   /** For each tenant and producer. All tenants use the same names. */

@@ -1,9 +1,9 @@
 import type { Violation } from '../verdict.js';
 import type { Excuses } from './excuses.js';
-import { type GroupHistory, isFinal, lineOf, type Published, type Run, runsBy } from './history.js';
+import { type GroupHistory, isFinal, keyOf, type Published, type Run, runsBy } from './history.js';
 
 // Of two messages with one key, one is promised to come first if its last `publish` call came before the other's first:
-// a repeated call may have taken its place at any of its tries. A delayed message joins the line when it is due,
+// a repeated call may have taken its place at any of its tries. A delayed message takes its place when it is due,
 // and a redriven one when it is redriven.
 const hasPlace = ({ confirmedAt, dueAt, tick, isRedriven }: Published): boolean =>
   confirmedAt < Infinity && (tick || dueAt === undefined) && !isRedriven;
@@ -61,7 +61,7 @@ export function* overlaps(runs: Run[], most: number, excuses: Excuses): Generato
 
 /** Every breach of the order per key in one group. */
 export function* checkOrder(group: GroupHistory, excuses: Excuses): Generator<Violation> {
-  for (const [key, runs] of runsBy(group.runs, lineOf)) {
+  for (const [key, runs] of runsBy(group.runs, keyOf)) {
     for (const breach of [...overtakings(runs), ...rewinds(runs, group, excuses), ...overlaps(runs, 1, excuses)]) {
       yield { kind: 'out of order', detail: `${group.name}, key ${key}: ${breach}` };
     }

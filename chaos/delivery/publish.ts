@@ -4,7 +4,7 @@ import { type Order, orders } from './workload.js';
 
 /** Shorter than most faults, so that many publishes have to be repeated. */
 const TIMEOUT = 1000;
-const PASSING: ErrorCode[] = ['TIMEOUT', 'BACKPRESSURE', 'DURABILITY'];
+const TRANSIENT: ErrorCode[] = ['TIMEOUT', 'BACKPRESSURE', 'DURABILITY'];
 
 export interface Options {
   id?: string;
@@ -15,8 +15,8 @@ export interface Options {
   timer?: string;
 }
 
-export const isPassing = (error: unknown): error is AcklineError =>
-  error instanceof AcklineError && PASSING.includes(error.code);
+export const isTransient = (error: unknown): error is AcklineError =>
+  error instanceof AcklineError && TRANSIENT.includes(error.code);
 
 /** Until its first confirm, a process is still connecting and loading its scripts. */
 let atStart: true | undefined = true;
@@ -38,7 +38,7 @@ export async function publish(
       atStart = undefined;
       return record({ event: 'confirm', message });
     } catch (error) {
-      if (!isPassing(error)) throw error;
+      if (!isTransient(error)) throw error;
       if (error.code === 'BACKPRESSURE') record({ event: 'no-room', message });
       id = error.id;
     }

@@ -13,14 +13,14 @@ import { loadFormat1 } from '../upgrade/load.js';
 import type { Verdict } from '../verdict.js';
 import { timeToShowStall } from './allowances.js';
 import { check } from './check.js';
+import { publishWithFollowUps } from './follow-ups.js';
 import { MIXES } from './mix.js';
 import { redriveJobs } from './redrives.js';
 import { requireReuse } from './steps.js';
-import { stockUp } from './stock.js';
 import { GROUPS, type Order, orders, SCHEDULES } from './workload.js';
 
 /** Longer than a producer relies on what it last saw of a server. */
-const QUIET_SPELL = 2500;
+const QUIET_TIME = 2500;
 
 async function readTallies(bus: Bus): Promise<TallyEvent[]> {
   const { groups, delayed } = await bus.admin.stats(orders);
@@ -46,7 +46,7 @@ async function endSchedules(bus: Bus, record: Recorder, clock: TestClock | undef
 }
 
 /** Lets the workers finish, and copies into the ledger what Redis then holds. */
-async function closeBooks(servers: Servers, record: Recorder, clock: TestClock | undefined): Promise<void> {
+async function recordFinalState(servers: Servers, record: Recorder, clock: TestClock | undefined): Promise<void> {
   await using bus = await connect(servers.connection);
   await endSchedules(bus, record, clock);
   await drain(async () => (await readTallies(bus)).reduce((sum, { unsettled }) => sum + unsettled, 0));
@@ -64,7 +64,7 @@ function faultsOf(servers: Servers, workers: Member[], producers: Member[], reco
   for (const name of ['fill-memory', 'crowd-memory']) {
     const fill = faults[name] as Fault;
     faults[name] = async (random) => {
-      await stockUp(servers, random, record);
+      await publishWithFollowUps(servers, random, record);
       await fill(random);
     };
   }
@@ -77,7 +77,7 @@ function faultsOf(servers: Servers, workers: Member[], producers: Member[], reco
     faults['quiet-failover'] = async (random) => {
       const producer = random.pick(producers);
       producer.signal('SIGSTOP');
-      await sleep(QUIET_SPELL);
+      await sleep(QUIET_TIME);
       return failOver(() => producer.signal('SIGCONT'));
     };
   }
@@ -88,10 +88,10 @@ function faultsOf(servers: Servers, workers: Member[], producers: Member[], reco
 export async function runDelivery(plan: Plan, servers: Servers, clock?: TestClock): Promise<Verdict> {
   const record = openLedger(plan.ledger);
   const upgrade = allows(plan, 'upgrade') ? await loadFormat1(servers, plan.ledger) : undefined;
-  const workers = await Member.hire(new URL('worker.ts', import.meta.url), WORKERS, plan, servers);
+  const workers = await Member.startAll(new URL('worker.ts', import.meta.url), WORKERS, plan, servers);
   if (upgrade) record(upgrade());
   for (const { name, every } of SCHEDULES) record({ event: 'schedule', schedule: name, every });
-  const producers = await Member.hire(new URL('producer.ts', import.meta.url), PRODUCERS, plan, servers);
+  const producers = await Member.startAll(new URL('producer.ts', import.meta.url), PRODUCERS, plan, servers);
 
   const faults = { ...faultsOf(servers, workers, producers, record), ...(clock && clockFaults(clock, record)) };
   const rest = { ...plan, faults: plan.faults - (upgrade ? 1 : 0) };
@@ -111,7 +111,7 @@ export async function runDelivery(plan: Plan, servers: Servers, clock?: TestCloc
 
   plan.report('draining');
   await Promise.all(producers.map((producer) => producer.stop()));
-  await closeBooks(servers, record, clock);
+  await recordFinalState(servers, record, clock);
   await Promise.all(workers.map((worker) => worker.stop()));
   plan.report('checking');
   return requireReuse(check(readLedger(plan.ledger), GROUPS, MIXES[plan.mix].tenantLimits));

@@ -1,5 +1,5 @@
 import type { Verdict, Violation } from '../verdict.js';
-import { type Cover, coversOf, PATIENCE, type Reach, uncovered } from './allowances.js';
+import { type Cover, coversOf, type Reach, STALL_LIMIT, uncovered } from './allowances.js';
 import { busySeconds, SECOND, type Span } from './backlog.js';
 import { type GroupHistory, type History, type Published, type Run, runsBy } from './history.js';
 import { arrivalsOf, type Wait, waitsOf } from './waits.js';
@@ -109,7 +109,7 @@ function secondsWatched({ beganAt, endedAt }: History, covers: Cover[], busy: nu
 
 /** Finds the healthy work that stood still for longer than the faults explain. */
 export function checkStalls(history: History, tenantLimits: Record<string, number>): Verdict {
-  const covers = coversOf(history.strikes);
+  const covers = coversOf(history.faults);
   const publishes = publishesOf(history.messages);
   const busyPublishing = busySeconds(publishes);
   const groups = history.groups.map((group) => ({ group, busy: busySeconds(arrivalsOf(group)) }));
@@ -123,7 +123,7 @@ export function checkStalls(history: History, tenantLimits: Record<string, numbe
   for (const source of [...sources, publishStandstills(publishes, busyPublishing, covers)]) {
     for (const { what, from, to, unexplained } of source) {
       longest = Math.max(longest, unexplained);
-      if (unexplained <= PATIENCE) continue;
+      if (unexplained <= STALL_LIMIT) continue;
       violations.push({
         kind: 'stalled',
         detail: `${what} from ${from} to ${to}; no fault explains ${unexplained} ms`,

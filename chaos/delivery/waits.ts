@@ -1,5 +1,5 @@
 import type { Span } from './backlog.js';
-import { type GroupHistory, isFinal, lineOf, type Published, type Run, runsBy } from './history.js';
+import { type GroupHistory, isFinal, keyOf, type Published, type Run, runsBy } from './history.js';
 
 /** The time from when nothing of its own key kept a message from starting, until it started. */
 export interface Wait extends Span {
@@ -8,13 +8,13 @@ export interface Wait extends Span {
   after: Run | undefined;
 }
 
-/** When a message was certain to be in its groups' line. One that was never confirmed is owed nothing. */
+/** The time from which a message was certainly waiting. It is infinitely late for one that was never confirmed. */
 function joinedAt({ confirmedAt, dueAt, calledAt, tick }: Published): number {
   if (dueAt === undefined) return confirmedAt;
   return tick ? dueAt : confirmedAt + dueAt - calledAt;
 }
 
-function* waitsInLine(runs: Run[]): Generator<Wait> {
+function* waitsOfKey(runs: Run[]): Generator<Wait> {
   let after: Run | undefined;
   for (const run of runs) {
     // A run that a fault cut short has no end, or a late one, and the faults' allowances count from its start.
@@ -30,7 +30,7 @@ export function arrivalsOf({ runsOf }: GroupHistory): Span[] {
   return Array.from(runsOf, ([message, runs]) => ({ from: joinedAt(message), to: (runs[0] as Run).startedAt }));
 }
 
-/** The wait before each run of a group. A message with no key is a line of its own. */
+/** The wait before each run of a group. A message with no key waits for no other. */
 export function* waitsOf({ runs }: GroupHistory): Generator<Wait> {
-  for (const line of runsBy(runs, (message) => lineOf(message) ?? message).values()) yield* waitsInLine(line);
+  for (const ofKey of runsBy(runs, (message) => keyOf(message) ?? message).values()) yield* waitsOfKey(ofKey);
 }

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, DeadLetter, type Message } from 'ackline';
-import { brief, record, serve } from '../inside.js';
 import type { Outcome } from '../ledger.js';
+import { config, record, serve } from '../member-process.js';
 import { LEASE } from '../settings.js';
-import { watchForStandstills } from '../standstills.js';
+import { watchForStarvation } from '../starvation.js';
 import { runJob } from './job.js';
 import { MIXES } from './mix.js';
 import { publish } from './publish.js';
@@ -18,7 +18,7 @@ import {
   plainOrder,
 } from './workload.js';
 
-const worker = brief.name;
+const worker = config.name;
 let runs = 0;
 
 function outcomeOf(fate: Fate | undefined, attempt: number): Outcome {
@@ -63,21 +63,21 @@ async function handle(group: string, message: Message<Order>): Promise<void> {
   if (outcome !== 'handled') throw fate === 'refused' ? new DeadLetter(why) : new Error(why);
 }
 
-watchForStandstills(worker, record);
-const bus = await connect(brief.redis);
+watchForStarvation(worker, record);
+const bus = await connect(config.redis);
 const options = { concurrency: 50, lease: LEASE, retry: { attempts: ATTEMPTS, base: 10, cap: 50 } };
 const subscriptions = await Promise.all(
   GROUPS.map((group) =>
     bus.subscribe(orders, group, (message) => handle(group, message), {
       ...options,
-      perTenant: { concurrency: MIXES[brief.mix].tenantLimits[group] },
+      perTenant: { concurrency: MIXES[config.mix].tenantLimits[group] },
     }),
   ),
 );
 await declareSchedules(bus);
 
 serve({
-  async isWell() {
+  async isHealthy() {
     // A round trip to every partition, behind the calls that a fault had held up.
     await bus.admin.stats(orders);
     return subscriptions.every(({ trouble }) => trouble === undefined);

@@ -16,7 +16,7 @@ export interface Result {
   figures?: Verdict['figures'];
 }
 
-export function nameOfBuild(): string {
+export function buildHash(): string {
   const folder = new URL('../../dist/esm/', import.meta.url);
   const hash = createHash('sha1');
   for (const name of readdirSync(folder, { recursive: true, encoding: 'utf8' }).sort()) {

@@ -1,7 +1,7 @@
 import { startChild } from '../../test/support/index.js';
 import { printTable } from '../report.js';
 import { KINDS, PIECES, type Piece } from './pieces.js';
-import { nameOfBuild, type Result, readResults, saveResult, totalsOf } from './results.js';
+import { buildHash, type Result, readResults, saveResult, totalsOf } from './results.js';
 
 const COMMAND = new URL('../main.ts', import.meta.url);
 
@@ -15,7 +15,7 @@ export interface LongOptions {
 }
 
 async function runPiece({ number, kind, topology, messages, faults, args }: Piece, runSeed: string): Promise<Result> {
-  const [seed, build] = [`${runSeed}/${number}`, nameOfBuild()];
+  const [seed, build] = [`${runSeed}/${number}`, buildHash()];
   const all = [topology, '--seed', seed, '--messages', String(messages), '--faults', String(faults), ...args];
   console.error(`Piece ${number} (${kind}) begins: npm run chaos -- ${all.join(' ')}`);
   const child = startChild(COMMAND, { args: [...all, '--json'], execArgv: ['--import', 'tsx'] });
@@ -38,23 +38,17 @@ export function reportTotals({ results: file, json }: LongOptions): number {
   if (json) console.log(JSON.stringify(totalsOf(results)));
   else printTable(totalsOf(results));
 
-  const tell = (what: string, numbers: number[]): void =>
-    void (numbers.length > 0 && console.error(`${what}: ${numbers}`));
-  const numbersOf = (matches: (result: Result) => boolean): number[] =>
-    results.filter(matches).map(({ piece }) => piece);
-  const present = nameOfBuild();
-  tell(
-    'Pieces that failed',
-    numbersOf(({ exitCode }) => exitCode !== 0),
-  );
-  tell(
-    'Pieces that ran on another build of the package',
-    numbersOf(({ build }) => build !== present),
-  );
-  tell(
-    'Pieces still to run',
-    piecesLeft(results).map(({ number }) => number),
-  );
+  const build = buildHash();
+  const lists = {
+    'Pieces that failed': results.filter(({ exitCode }) => exitCode !== 0).map(({ piece }) => piece),
+    'Pieces that ran on another build of the package': results
+      .filter((one) => one.build !== build)
+      .map(({ piece }) => piece),
+    'Pieces still to run': piecesLeft(results).map(({ number }) => number),
+  };
+  for (const [title, numbers] of Object.entries(lists)) {
+    if (numbers.length > 0) console.error(`${title}: ${numbers}`);
+  }
   const codes = results.map(({ exitCode }) => exitCode);
   return codes.includes(1) ? 1 : Math.max(0, ...codes);
 }
@@ -71,9 +65,9 @@ export async function runLong({
   const workThrough = async (queue: Piece[]): Promise<void> => {
     for (let piece = queue.shift(); piece; piece = queue.shift()) saveResult(results, await runPiece(piece, seed));
   };
-  const lanes = Object.entries(KINDS).flatMap(([name, { atOnce }]) => {
+  const runners = Object.entries(KINDS).flatMap(([name, { atOnce }]) => {
     const queue = pieces.filter(({ kind }) => kind === name);
     return Array.from({ length: atOnce }, () => workThrough(queue));
   });
-  await Promise.all(lanes);
+  await Promise.all(runners);
 }

@@ -4,7 +4,7 @@ import { countByKind, type Verdict, type Violation } from '../verdict.js';
 import type { Transfer } from './bank.js';
 
 /** The tables at the end of a run, with transfers and postings in the order in which they were written. */
-export interface Books {
+export interface Tables {
   accounts: { id: number; balance: number }[];
   transfers: Transfer[];
   postings: { transfer: string; side: string }[];
@@ -12,7 +12,7 @@ export interface Books {
   undelivered: number;
 }
 
-function* checkBalances({ accounts, transfers }: Books): Generator<Violation> {
+function* checkBalances({ accounts, transfers }: Tables): Generator<Violation> {
   const due = new Map<number, number>();
   for (const { payer, payee, cents } of transfers) {
     due.set(payer, (due.get(payer) ?? 0) - cents);
@@ -25,7 +25,7 @@ function* checkBalances({ accounts, transfers }: Books): Generator<Violation> {
 }
 
 /** Each committed transfer has one debit and one credit, and nothing else has any. */
-function* checkPostings({ transfers, postings }: Books): Generator<Violation> {
+function* checkPostings({ transfers, postings }: Tables): Generator<Violation> {
   const owed = new Set(transfers.flatMap(({ id }) => [`debit of ${id}`, `credit of ${id}`]));
   for (const { transfer, side } of postings) {
     const posting = `${side} of ${transfer}`;
@@ -36,7 +36,7 @@ function* checkPostings({ transfers, postings }: Books): Generator<Violation> {
 }
 
 /** An account's debits follow the order of its transfers. */
-function* checkOrder({ transfers, postings }: Books): Generator<Violation> {
+function* checkOrder({ transfers, postings }: Tables): Generator<Violation> {
   const places = new Map(transfers.map(({ id, payer }, place) => [id, { payer, place }]));
   const furthest = new Map<number, number>();
   for (const { transfer, side } of postings) {
@@ -48,22 +48,22 @@ function* checkOrder({ transfers, postings }: Books): Generator<Violation> {
 }
 
 /** Checks that each transfer has moved its money exactly once. */
-export function audit(books: Books, ledger: Iterable<Entry>): Verdict {
+export function audit(tables: Tables, ledger: Iterable<Entry>): Verdict {
   const entries = [...ledger];
   const confirmed = entries.flatMap((entry) => (entry.event === 'confirm' ? [entry.message] : []));
-  const committed = new Set(books.transfers.map(({ id }) => id));
-  const violations = [...checkBalances(books), ...checkPostings(books), ...checkOrder(books)];
+  const committed = new Set(tables.transfers.map(({ id }) => id));
+  const violations = [...checkBalances(tables), ...checkPostings(tables), ...checkOrder(tables)];
   for (const id of confirmed) {
     if (!committed.has(id)) violations.push({ kind: 'lost', detail: `PostgreSQL confirmed ${id}, and lacks it` });
   }
-  if (books.undelivered > 0) {
-    violations.push({ kind: 'stranded', count: books.undelivered, detail: 'the outbox has undelivered rows' });
+  if (tables.undelivered > 0) {
+    violations.push({ kind: 'stranded', count: tables.undelivered, detail: 'the outbox has undelivered rows' });
   }
 
   const figures = {
     faults: entries.filter(({ event }) => event === 'fault').length,
     confirmed: confirmed.length,
-    postings: books.postings.length,
+    postings: tables.postings.length,
     ...countByKind(violations, ['wrong balances', 'extra postings', 'lost', 'stranded', 'out of order']),
   };
   return { figures, violations };

@@ -1,8 +1,8 @@
 import { connect } from 'ackline';
 import { startRelay } from 'ackline/postgres';
-import { brief, serve } from '../inside.js';
+import { config, serve } from '../member-process.js';
 import { openPool } from './bank.js';
 
-const relay = await startRelay(await connect(brief.redis), openPool(brief.postgres));
+const relay = await startRelay(await connect(config.redis), openPool(config.postgres));
 
-serve({ isWell: async () => relay.health().healthy, finish: () => relay.close() });
+serve({ isHealthy: async () => relay.health().healthy, finish: () => relay.close() });

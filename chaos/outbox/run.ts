@@ -10,7 +10,7 @@ import { type Faults, type Plan, runSchedule } from '../schedule.js';
 import { type Servers, standalone } from '../servers.js';
 import { WORKERS } from '../settings.js';
 import type { Verdict } from '../verdict.js';
-import { audit, type Books } from './audit.js';
+import { audit, type Tables } from './audit.js';
 import { openPool, SCHEMA } from './bank.js';
 
 const RELAYS = 2;
@@ -43,7 +43,7 @@ async function countUndelivered(pool: Pool): Promise<number> {
   return topics.reduce((sum, { pending, processing, setAside }) => sum + pending + processing + setAside, 0);
 }
 
-async function readBooks(pool: Pool): Promise<Books> {
+async function readTables(pool: Pool): Promise<Tables> {
   return {
     accounts: (await pool.query('SELECT * FROM accounts')).rows,
     transfers: (await pool.query('SELECT * FROM transfers ORDER BY serial')).rows,
@@ -59,10 +59,10 @@ export async function runOutbox(plan: Plan): Promise<Verdict> {
   await migrate(pool);
   await pool.query(SCHEMA);
 
-  const hire = (script: string, count: number): Promise<Member[]> =>
-    Member.hire(new URL(script, import.meta.url), count, plan, servers, postgres.url);
-  const [workers, relays] = await Promise.all([hire('worker.ts', WORKERS), hire('relay.ts', RELAYS)]);
-  const tellers = await hire('teller.ts', 1);
+  const startAll = (script: string, count: number): Promise<Member[]> =>
+    Member.startAll(new URL(script, import.meta.url), count, plan, servers, postgres.url);
+  const [workers, relays] = await Promise.all([startAll('worker.ts', WORKERS), startAll('relay.ts', RELAYS)]);
+  const tellers = await startAll('teller.ts', 1);
 
   const faults = {
     ...workerFaults(workers),
@@ -76,7 +76,7 @@ export async function runOutbox(plan: Plan): Promise<Verdict> {
   await Promise.all(tellers.map((teller) => teller.stop()));
   await drain(() => countUndelivered(pool));
   await Promise.all([...workers, ...relays].map((member) => member.stop()));
-  const books = await readBooks(pool);
+  const tables = await readTables(pool);
   await pool.end();
-  return audit(books, readLedger(plan.ledger));
+  return audit(tables, readLedger(plan.ledger));
 }

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { outbox } from 'ackline/postgres';
-import { brief, random, record, sendSteadily } from '../inside.js';
+import { config, random, record, sendSteadily } from '../member-process.js';
 import { ACCOUNTS, debits, openPool, type Transfer } from './bank.js';
 
 const MOST_AT_ONCE = 8;
 
-const pool = openPool(brief.postgres);
+const pool = openPool(config.postgres);
 
 async function order(transfer: Transfer, ending: 'COMMIT' | 'ROLLBACK'): Promise<void> {
   const { id, payer, payee, cents } = transfer;
@@ -32,7 +32,7 @@ async function order(transfer: Transfer, ending: 'COMMIT' | 'ROLLBACK'): Promise
 sendSteadily(MOST_AT_ONCE, async (serial) => {
   // A commit that fails may have happened, so each try is a transfer of its own.
   for (let attempt = 1; ; attempt++) {
-    const id = `${brief.name}/${serial}/${attempt}`;
+    const id = `${config.name}/${serial}/${attempt}`;
     const [payer, payee] = [random.between(1, ACCOUNTS), random.between(1, ACCOUNTS)];
     const ending = random.oneIn(20) ? 'ROLLBACK' : 'COMMIT';
     try {

@@ -1,7 +1,7 @@
 import { connect, type Message } from 'ackline';
 import { inbox, outbox } from 'ackline/postgres';
 import type { PoolClient } from 'pg';
-import { brief, random, serve } from '../inside.js';
+import { config, random, serve } from '../member-process.js';
 import { LEASE } from '../settings.js';
 import { credits, debits, openPool, type Transfer } from './bank.js';
 
@@ -11,7 +11,7 @@ async function post(tx: PoolClient, side: 'debit' | 'credit', { id, payer, payee
   await tx.query('INSERT INTO postings (transfer, side) VALUES ($1, $2)', [id, side]);
 }
 
-const pool = openPool(brief.postgres);
+const pool = openPool(config.postgres);
 
 const debit = inbox(pool, async ({ data }: Message<Transfer>, tx) => {
   await post(tx, 'debit', data);
@@ -20,7 +20,7 @@ const debit = inbox(pool, async ({ data }: Message<Transfer>, tx) => {
 });
 const credit = inbox(pool, ({ data }: Message<Transfer>, tx) => post(tx, 'credit', data));
 
-const bus = await connect(brief.redis);
+const bus = await connect(config.redis);
 const options = { concurrency: 4, lease: LEASE, retry: { attempts: 100, base: 20, cap: 500 } };
 const subscriptions = [
   await bus.subscribe(debits, 'bank', debit, options),
@@ -28,6 +28,6 @@ const subscriptions = [
 ];
 
 serve({
-  isWell: async () => subscriptions.every(({ trouble }) => trouble === undefined),
+  isHealthy: async () => subscriptions.every(({ trouble }) => trouble === undefined),
   finish: () => bus.close(),
 });

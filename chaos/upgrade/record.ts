@@ -81,7 +81,7 @@ for (const group of GROUPS) await worker.subscribe(orders, group, (message) => h
 await until(isAtRest, 'the old worker to come to rest', { timeout: 20_000 });
 await proxy.stop();
 await worker.close({ timeout: 0 });
-// The upgrade begins with the last entry, and is to explain no repeat of a run that had ended.
+// A fault excuses repeats of runs that ended up to 1 s before it. The pause keeps the upgrade from excusing any.
 clock.step(1100);
 await publish(80);
 await producer.close();

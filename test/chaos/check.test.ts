@@ -111,18 +111,18 @@ describe('a starved worker', () => {
   const overtaken = () => a().start('a').strike().wait(3500).run('a', 'w2');
 
   test('counts as frozen, and as no fault', () => {
-    expect(overtaken().standstill('w1').end().verdict()).toMatchObject({
+    expect(overtaken().starve('w1').end().verdict()).toMatchObject({
       figures: { 'starved workers': 1, faults: 0, duplicated: 1 },
       violations: [],
     });
   });
 
   test('explains nothing of another worker', () => {
-    expect(overtaken().standstill('w3').end().kinds()).toContain('unexplained duplicates');
+    expect(overtaken().starve('w3').end().kinds()).toContain('unexplained duplicates');
   });
 
   test('is not counted if a fault froze it', () => {
-    const story = overtaken().standstill('w1').mend('freeze-worker', { kind: 'freeze', worker: 'w1' });
+    const story = overtaken().starve('w1').mend('freeze-worker', { kind: 'freeze', worker: 'w1' });
     expect(story.end().verdict().figures).toMatchObject({ 'starved workers': 0, faults: 1 });
   });
 });

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { choosePieces, PIECES, TOPOLOGIES } from '../../chaos/long/pieces.js';
-import { nameOfBuild, saveResult } from '../../chaos/long/results.js';
+import { buildHash, saveResult } from '../../chaos/long/results.js';
 import { tempFolder } from '../../src/local/after-exit.js';
 import { startChild } from '../support/index.js';
 
@@ -11,7 +11,7 @@ async function chaos(results, ...args: string[]) {
   const folder = tempFolder('test-results');
   onTestFinished(folder.remove);
   const file = join(folder.path, 'results.jsonl');
-  for (const result of results) saveResult(file, { seed: '1', build: nameOfBuild(), exitCode: 0, ...result });
+  for (const result of results) saveResult(file, { seed: '1', build: buildHash(), exitCode: 0, ...result });
   const child = startChild('chaos/main.ts', {
     args: ['--json', '--results', file, ...args],
     execArgv: ['--import', 'tsx'],

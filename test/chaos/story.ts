@@ -92,8 +92,8 @@ export class Story {
   }
 
   /** The worker's event loop stood still from `strike` until now. */
-  standstill(worker) {
-    return this.#add({ event: 'standstill', worker, from: this.#faultBegan });
+  starve(worker) {
+    return this.#add({ event: 'starvation', worker, from: this.#faultBegan });
   }
 
   /** Ends a fault that has a name, and so an allowance. The fleet took `recovery` to get over it. */

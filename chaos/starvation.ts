@@ -4,11 +4,11 @@ import { LEASE } from './settings.js';
 const GAP = 100;
 
 /** Records each time that this process's event loop stands still for longer than a lease, as a starved machine's can. */
-export function watchForStandstills(worker: string, record: Recorder): void {
+export function watchForStarvation(worker: string, record: Recorder): void {
   let last = Date.now();
   setInterval(() => {
     const now = Date.now();
-    if (now - last > LEASE + GAP) record({ event: 'standstill', worker, from: last });
+    if (now - last > LEASE + GAP) record({ event: 'starvation', worker, from: last });
     last = now;
   }, GAP).unref();
 }

@@ -1,29 +1,29 @@
-// What the process of every member begins with.
+// Runs inside every producer, worker and relay: reads its configuration, and talks to the process that runs the faults.
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { openLedger } from './ledger.js';
-import type { Brief } from './member.js';
+import type { MemberConfig } from './member.js';
 import { Random } from './random.js';
 
-export const brief: Brief = JSON.parse(process.argv[2] as string);
-export const record = openLedger(brief.ledger);
-export const random = new Random(`${brief.seed}/${brief.name}`);
+export const config: MemberConfig = JSON.parse(process.argv[2] as string);
+export const record = openLedger(config.ledger);
+export const random = new Random(`${config.seed}/${config.name}`);
 
-// Sentinel and Cluster hand out the servers' own addresses, so the way to the proxies is set here, as a NAT would.
+// Sentinel and Cluster give out the servers' own ports, so every connection is redirected to its proxy here.
 const direct = net.createConnection;
 net.createConnection = ((options: net.TcpNetConnectOpts) =>
-  direct({ ...options, port: brief.detours[options.port] ?? options.port })) as typeof direct;
+  direct({ ...options, port: config.proxyPorts[options.port] ?? options.port })) as typeof direct;
 
-interface Duties {
+interface Hooks {
   /** Whether all is well again after a fault. Default: always. */
-  isWell?(): Promise<boolean>;
+  isHealthy?(): Promise<boolean>;
   finish(): Promise<unknown>;
 }
 
-/** Reports the process as started, and from then on answers to the run. */
-export function serve({ isWell = async () => true, finish }: Duties): void {
+/** Reports the process as started, answers each health check once it is healthy, and finishes on SIGTERM. */
+export function serve({ isHealthy = async () => true, finish }: Hooks): void {
   process.on('message', async (question) => {
-    while (!(await isWell().catch(() => false))) await sleep(50);
+    while (!(await isHealthy().catch(() => false))) await sleep(50);
     process.send?.(question);
   });
   process.once('SIGTERM', () => finish().then(() => process.exit(0)));
@@ -40,13 +40,13 @@ interface Pacing {
 const LONGEST_CATCH_UP = 2000;
 const REPORT_EVERY = 100;
 
-/** Calls `send` at the pace in the brief, so many at most at once, until told to finish and the quota is met. */
+/** Calls `send` at the pace in the config, so many at most at once, until told to finish and the quota is met. */
 export function sendSteadily(
   mostAtOnce: number,
   send: (serial: number) => Promise<void>,
   { gap = 5, mustWait = () => false }: Pacing = {},
 ): void {
-  const { rate, quota } = brief;
+  const { rate, quota } = config;
   let [sent, done, nextAt, isFinishing] = [0, 0, performance.now(), false];
   const isDone = (): boolean => isFinishing && sent >= quota;
   // A process that replaces this one has only the rest of the quota to send.
