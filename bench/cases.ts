@@ -3,7 +3,7 @@ import { HTTP_CASES } from './http-cases.js';
 import { IDLE_CASES } from './idle-cases.js';
 import { JOB_CASES } from './job-cases.js';
 import type { Case } from './report.js';
-import { natsServer, onStage, type RunTrial, type Setting } from './stage.js';
+import { natsServer, type RunTrial, type Setting, withServer } from './server.js';
 import type { SystemName } from './systems/system.js';
 import { TENANT_CASES } from './tenant-cases.js';
 import type { Figures } from './trials/load.js';
@@ -18,31 +18,31 @@ function among(
   systems: SystemName[],
   setting: Setting,
   work: (run: RunTrial, system: SystemName) => Promise<Figures>,
-): Case['entrants'] {
+): Case['variants'] {
   const measure = (system: SystemName): Promise<Figures> =>
-    onStage({ ...setting, server: system === 'JetStream' ? 'nats' : 'redis' }, (run) => work(run, system));
-  const entrants: SystemName[] = process.env.BENCH_BASELINE ? ['Ackline', 'baseline'] : systems;
-  return Object.fromEntries(entrants.map((system) => [system, () => measure(system)]));
+    withServer({ ...setting, server: system === 'JetStream' ? 'nats' : 'redis' }, (run) => work(run, system));
+  const variants: SystemName[] = process.env.BENCH_BASELINE ? ['Ackline', 'baseline'] : systems;
+  return Object.fromEntries(variants.map((system) => [system, () => measure(system)]));
 }
 
-const drains = (systems: SystemName[], setting: Setting, concurrency: number, keys?: number): Case['entrants'] =>
+const drains = (systems: SystemName[], setting: Setting, concurrency: number, keys?: number): Case['variants'] =>
   among(systems, setting, (run, system) => run('drain', { system, concurrency, keys }));
 
 const each = (
   trial: 'publish' | 'latency' | 'memory',
   systems: SystemName[],
   setting: Setting = {},
-): Case['entrants'] => among(systems, setting, (run, system) => run(trial, { system }));
+): Case['variants'] => among(systems, setting, (run, system) => run(trial, { system }));
 
-function backlogs(entrants: Record<string, Backlog>): Case['entrants'] {
+function backlogs(variants: Record<string, Backlog>): Case['variants'] {
   const measure = (backlog: Backlog): Promise<Figures> =>
-    onStage({}, (run) => run('buildBacklog', backlog).then(() => run('drainBacklog', backlog)));
-  return Object.fromEntries(Object.entries(entrants).map(([label, backlog]) => [label, () => measure(backlog)]));
+    withServer({}, (run) => run('buildBacklog', backlog).then(() => run('drainBacklog', backlog)));
+  return Object.fromEntries(Object.entries(variants).map(([label, backlog]) => [label, () => measure(backlog)]));
 }
 
-function partitioned(keys: number, setting: Setting = {}): Case['entrants'] {
+function partitioned(keys: number, setting: Setting = {}): Case['variants'] {
   const measure = (partitions: number): Promise<Figures> =>
-    onStage(setting, (run) => run('drainPartitions', { keys, partitions }));
+    withServer(setting, (run) => run('drainPartitions', { keys, partitions }));
   return { '16 partitions': () => measure(16), '1 partition': () => measure(1) };
 }
 
@@ -51,25 +51,25 @@ export const CASES: Case[] = [
     name: 'drain-durable',
     title: 'Drain, concurrency 100, appendfsync always',
     units: RATE,
-    entrants: drains([...ON_REDIS, 'bare, bulk'], DURABLE, 100),
+    variants: drains([...ON_REDIS, 'bare, bulk'], DURABLE, 100),
   },
   {
     name: 'publish-durable',
     title: 'Single publishes, 100 in flight, appendfsync always',
     units: RATE,
-    entrants: each('publish', ON_REDIS, DURABLE),
+    variants: each('publish', ON_REDIS, DURABLE),
   },
   {
     name: 'drain',
     title: 'Drain, concurrency 100, no persistence',
     units: RATE,
-    entrants: drains([...ALL, 'bare, bulk'], {}, 100),
+    variants: drains([...ALL, 'bare, bulk'], {}, 100),
   },
   {
     name: 'drain-publishing',
     title: 'Drain, concurrency 100, in a process that also publishes',
     units: RATE,
-    entrants: among(['Ackline', 'BullMQ', 'Bee-Queue'], {}, (run, system) =>
+    variants: among(['Ackline', 'BullMQ', 'Bee-Queue'], {}, (run, system) =>
       run('drain', { system, concurrency: 100, hasPublished: true }),
     ),
   },
@@ -77,19 +77,19 @@ export const CASES: Case[] = [
     name: 'publish',
     title: 'Single publishes, 100 in flight, no persistence',
     units: RATE,
-    entrants: each('publish', ALL),
+    variants: each('publish', ALL),
   },
   {
     name: 'keyed',
     title: 'Drain in key order, 1,000 keys, concurrency 100',
     units: RATE,
-    entrants: drains(['Ackline', 'GroupMQ'], {}, 100, 1000),
+    variants: drains(['Ackline', 'GroupMQ'], {}, 100, 1000),
   },
   {
     name: 'drain-tenants',
     title: 'Drain of 1,000 tenants, against priorities, concurrency 100, appendfsync always',
     units: RATE,
-    entrants: among(['Ackline', 'BullMQ'], DURABLE, (run, system) =>
+    variants: among(['Ackline', 'BullMQ'], DURABLE, (run, system) =>
       run('drain', { system, concurrency: 100, tenants: 1000 }),
     ),
   },
@@ -97,28 +97,28 @@ export const CASES: Case[] = [
     name: 'workload',
     title: 'Four topics with keys and tenants, 1 KB, 5 ms handlers, 2% fail once, appendfsync always',
     units: { ...RATE, node: 'µs of Node CPU each', redis: 'µs of Redis CPU each' },
-    entrants: {
-      Ackline: () => onStage(DURABLE, (run) => run('workload', { system: 'Ackline' })),
-      BullMQ: () => onStage(DURABLE, (run) => run('workload', { system: 'BullMQ' })),
+    variants: {
+      Ackline: () => withServer(DURABLE, (run) => run('workload', { system: 'Ackline' })),
+      BullMQ: () => withServer(DURABLE, (run) => run('workload', { system: 'BullMQ' })),
     },
   },
   {
     name: 'serial',
     title: 'Drain, concurrency 1',
     units: RATE,
-    entrants: drains(['Ackline', 'BullMQ', 'Bee-Queue'], {}, 1),
+    variants: drains(['Ackline', 'BullMQ', 'Bee-Queue'], {}, 1),
   },
   {
     name: 'latency',
     title: 'Idle latency from publish to handler',
     units: { median: 'ms median', p99: 'ms p99' },
-    entrants: each('latency', ALL),
+    variants: each('latency', ALL),
   },
   {
     name: 'memory',
     title: 'Redis memory for a waiting message',
     units: { bytes: 'bytes' },
-    entrants: each('memory', ON_REDIS),
+    variants: each('memory', ON_REDIS),
     rounds: 1,
     isCounted: true,
   },
@@ -126,61 +126,61 @@ export const CASES: Case[] = [
     name: 'drain-remote',
     title: 'Drain, concurrency 100, 2 ms round trip',
     units: RATE,
-    entrants: drains(['Ackline', 'BullMQ'], { roundTrip: 2 }, 100),
+    variants: drains(['Ackline', 'BullMQ'], { roundTrip: 2 }, 100),
   },
   {
     name: 'publish-remote',
     title: 'Single publishes, 100 in flight, 2 ms round trip',
     units: RATE,
-    entrants: each('publish', ['Ackline', 'BullMQ', 'Bee-Queue'], { roundTrip: 2 }),
+    variants: each('publish', ['Ackline', 'BullMQ', 'Bee-Queue'], { roundTrip: 2 }),
   },
   {
     name: 'backlog',
     title: 'A large backlog against a small one',
     units: { ...RATE, rss: 'MB peak worker memory' },
-    entrants: backlogs({ '2,000,000': { count: 2_000_000 }, '200,000': { count: 200_000 } }),
+    variants: backlogs({ '2,000,000': { count: 2_000_000 }, '200,000': { count: 200_000 } }),
   },
   {
     name: 'groups',
     title: 'Ten groups against one, counting deliveries',
     units: RATE,
-    entrants: backlogs({ '10 groups': { count: 50_000, groups: 10 }, '1 group': { count: 500_000 } }),
+    variants: backlogs({ '10 groups': { count: 50_000, groups: 10 }, '1 group': { count: 500_000 } }),
   },
   {
     name: 'topics',
     title: 'A hundred topics against ten',
     units: RATE,
-    entrants: backlogs({ '100 topics': { count: 5000, topics: 100 }, '10 topics': { count: 50_000, topics: 10 } }),
+    variants: backlogs({ '100 topics': { count: 5000, topics: 100 }, '10 topics': { count: 50_000, topics: 10 } }),
   },
   {
     name: 'partitions-few-keys',
     title: 'Drain of 16 keys by one worker, on 16 partitions against one',
     units: RATE,
-    entrants: partitioned(16),
+    variants: partitioned(16),
   },
   {
     name: 'partitions-many-keys',
     title: 'Drain of 1,000 keys by one worker, on 16 partitions against one',
     units: RATE,
-    entrants: partitioned(1000),
+    variants: partitioned(1000),
   },
   {
     name: 'partitions-remote',
     title: 'Drain of 1,000 keys by one worker, on 16 partitions against one, 10 ms round trip',
     units: RATE,
-    entrants: partitioned(1000, { roundTrip: 10 }),
+    variants: partitioned(1000, { roundTrip: 10 }),
   },
   {
     name: 'size',
     title: 'Large messages against small ones',
     units: { ...RATE, megabytes: 'MB/s' },
-    entrants: backlogs({ '100 KB': { count: 5000, bytes: 102_400 }, '100 B': { count: 500_000 } }),
+    variants: backlogs({ '100 KB': { count: 5000, bytes: 102_400 }, '100 B': { count: 500_000 } }),
   },
   {
     name: 'failures',
     title: 'One message in ten fails once',
     units: RATE,
-    entrants: backlogs({ '10% fail': { count: 500_000, failEvery: 10 }, 'none fail': { count: 500_000 } }),
+    variants: backlogs({ '10% fail': { count: 500_000, failEvery: 10 }, 'none fail': { count: 500_000 } }),
   },
   {
     name: 'idle',
@@ -191,7 +191,7 @@ export const CASES: Case[] = [
       inScripts: 'with those in scripts',
       cpu: '% of a core',
     },
-    entrants: { Ackline: () => onStage({}, (run) => run('idle')) },
+    variants: { Ackline: () => withServer({}, (run) => run('idle')) },
     rounds: 1,
   },
   {
@@ -212,7 +212,7 @@ export const CASES: Case[] = [
       deletion: 'deleting the topics',
       longest: 'the longest of all',
     },
-    entrants: { Ackline: () => onStage({}, (run) => run('longestCalls')) },
+    variants: { Ackline: () => withServer({}, (run) => run('longestCalls')) },
     rounds: 2,
   },
   {
@@ -226,9 +226,9 @@ export const CASES: Case[] = [
       skip: 'ms to skip 10,000',
       longest: 'ms, longest call',
     },
-    entrants: {
-      blocked: () => onStage({}, (run) => run('lookIntoGroup', { isRead: true })),
-      unread: () => onStage({}, (run) => run('lookIntoGroup', { isRead: false })),
+    variants: {
+      blocked: () => withServer({}, (run) => run('lookIntoGroup', { isRead: true })),
+      unread: () => withServer({}, (run) => run('lookIntoGroup', { isRead: false })),
     },
     rounds: 2,
   },

@@ -1,9 +1,9 @@
 import type { Case } from './report.js';
-import { onStage } from './stage.js';
+import { withServer } from './server.js';
 import type { Figures } from './trials/load.js';
 
-const settled = (bytes: number) => (): Promise<Figures> => onStage({}, (run) => run('settledMessage', { bytes }));
-const grouped = (groups: number) => (): Promise<Figures> => onStage({}, (run) => run('statsOfGroups', { groups }));
+const settled = (bytes: number) => (): Promise<Figures> => withServer({}, (run) => run('settledMessage', { bytes }));
+const grouped = (groups: number) => (): Promise<Figures> => withServer({}, (run) => run('statsOfGroups', { groups }));
 
 /** Costs that could grow with the size of a message, a call or a deployment. */
 export const COST_CASES: Case[] = [
@@ -11,23 +11,23 @@ export const COST_CASES: Case[] = [
     name: 'settled-message',
     title: 'Ten idle groups with one settled message, a large one against a small one',
     units: { cpu: '% of a core, Redis', stats: 'ms for stats' },
-    entrants: { '8 MB': settled(8_000_000), '100 B': settled(100) },
+    variants: { '8 MB': settled(8_000_000), '100 B': settled(100) },
     rounds: 1,
   },
   {
     name: 'stats-groups',
     title: 'The stats of a topic with many groups',
     units: { stats: 'ms', each: 'µs for each group' },
-    entrants: { '400 groups': grouped(400), '200 groups': grouped(200), '20 groups': grouped(20) },
+    variants: { '400 groups': grouped(400), '200 groups': grouped(200), '20 groups': grouped(20) },
     rounds: 2,
   },
   {
     name: 'publish-many',
     title: 'One publishMany of 1,000,000, to a topic with room and to one that fills',
     units: { blocked: 'ms, longest block', rss: 'MB more memory', seconds: 's', late: 'ms past the timeout' },
-    entrants: {
-      'with room': () => onStage({}, (run) => run('publishMillion')),
-      'timing out': () => onStage({}, (run) => run('publishMillionTooLate')),
+    variants: {
+      'with room': () => withServer({}, (run) => run('publishMillion')),
+      'timing out': () => withServer({}, (run) => run('publishMillionTooLate')),
     },
     rounds: 1,
   },
@@ -42,7 +42,7 @@ export const COST_CASES: Case[] = [
       stored1000: 'KB in Redis, 1,000',
       stored2000: 'KB in Redis, 2,000',
     },
-    entrants: { Ackline: () => onStage({}, (run) => run('churnTopics')) },
+    variants: { Ackline: () => withServer({}, (run) => run('churnTopics')) },
     rounds: 1,
     isCounted: true,
   },

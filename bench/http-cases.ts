@@ -1,5 +1,5 @@
 import type { Case } from './report.js';
-import { onStage } from './stage.js';
+import { withServer } from './server.js';
 
 /** The bare side stores nothing, whereas Ackline's shares the machine with a Redis. */
 function beside(trial: 'forward' | 'gateway', what: string, isDurable: boolean): Case {
@@ -7,9 +7,9 @@ function beside(trial: 'forward' | 'gateway', what: string, isDurable: boolean):
     name: isDurable ? `${trial}-durable` : trial,
     title: `${what}, 100 in flight, ${isDurable ? 'appendfsync always' : 'no persistence'}`,
     units: { rate: 'messages/s', node: 'µs of Node CPU each' },
-    entrants: {
-      Ackline: () => onStage({ isDurable }, (run) => run(trial, { isBare: false })),
-      'bare HTTP': () => onStage({}, (run) => run(trial, { isBare: true })),
+    variants: {
+      Ackline: () => withServer({ isDurable }, (run) => run(trial, { isBare: false })),
+      'bare HTTP': () => withServer({}, (run) => run(trial, { isBare: true })),
     },
   };
 }

@@ -1,11 +1,11 @@
 import type { Case } from './report.js';
-import { onStage } from './stage.js';
+import { withServer } from './server.js';
 import type { Figures } from './trials/load.js';
 
 /** Each arrangement is a trial of its own, so that none runs on code that an earlier one has optimised. */
 async function latencies(system: 'Ackline' | 'BullMQ'): Promise<Figures> {
   const measure = (queues: number, busy: number): Promise<Figures> =>
-    onStage({}, (run) => run('latencyAmong', { system, queues, busy }));
+    withServer({}, (run) => run('latencyAmong', { system, queues, busy }));
   const figures: Figures = {};
   for (const [name, queues, busy] of [
     ['alone', 1, 1],
@@ -30,13 +30,13 @@ export const IDLE_CASES: Case[] = [
       oneOfTenP99: 'ms p99, 1 of 10',
       inTurnP99: 'ms p99, 10 in turn',
     },
-    entrants: { Ackline: () => latencies('Ackline'), BullMQ: () => latencies('BullMQ') },
+    variants: { Ackline: () => latencies('Ackline'), BullMQ: () => latencies('BullMQ') },
   },
   {
     name: 'idle-writes',
     title: 'What 50 idle subscriptions add to the append-only file',
     units: { bytes: 'bytes/s' },
-    entrants: { Ackline: () => onStage({ isDurable: true }, (run) => run('idleWrites')) },
+    variants: { Ackline: () => withServer({ isDurable: true }, (run) => run('idleWrites')) },
     rounds: 1,
     isCounted: true,
   },
@@ -49,7 +49,7 @@ export const IDLE_CASES: Case[] = [
       idleCalls: 'calls/s when idle',
       idleBytes: 'bytes/s when idle',
     },
-    entrants: { Ackline: () => onStage({}, (run) => run('wakeWorkers')) },
+    variants: { Ackline: () => withServer({}, (run) => run('wakeWorkers')) },
     rounds: 1,
     isCounted: true,
   },

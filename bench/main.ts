@@ -5,7 +5,7 @@ import { parseArgs } from 'node:util';
 import { CASES } from './cases.js';
 import { chart } from './chart.js';
 import { type Case, type Results, table } from './report.js';
-import { natsServer } from './stage.js';
+import { natsServer } from './server.js';
 import { undisturbed } from './steal.js';
 
 const CHARTED = ['drain-durable', 'publish-durable', 'drain', 'publish', 'keyed'];
@@ -17,13 +17,13 @@ const { values, positionals } = parseArgs({
 const unknown = positionals.find((name) => !CASES.some((known) => known.name === name));
 if (unknown) throw new Error(`There is no case "${unknown}". Choose from: ${CASES.map(({ name }) => name).join(', ')}`);
 
-async function measure({ entrants, rounds = Infinity, isCounted }: Case): Promise<Results> {
-  const chosen = Object.entries(entrants).filter(
-    ([name]) => !values.only || !(values.only in entrants) || name === values.only,
+async function measure({ variants, rounds = Infinity, isCounted }: Case): Promise<Results> {
+  const chosen = Object.entries(variants).filter(
+    ([name]) => !values.only || !(values.only in variants) || name === values.only,
   );
   const results: Results = Object.fromEntries(chosen.map(([name]) => [name, []]));
   for (let round = 0; round < Math.min(rounds, Number(values.rounds)); round++) {
-    // The order turns round each time, so that a machine that drifts favours nobody.
+    // The order is reversed in every second round, so that a drift in the machine's speed favours no variant.
     for (const [name, run] of round % 2 ? chosen.toReversed() : chosen) {
       results[name]?.push(await (isCounted ? run() : undisturbed(run)));
     }

@@ -1,12 +1,9 @@
 // Usage: npx tsx bench/outbox-faults.ts [--rows 300000] [--topics 500] [snapshot] [topics]
-import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import type pg from 'pg';
 import { connect } from '../dist/esm/index.js';
 import { outbox, startRelay } from '../dist/esm/postgres.js';
 import { until } from '../test/support/index.js';
-import { fill, onStage, relayed, type Stage } from './outbox-stage.js';
+import { fill, relayed, runCases, type Servers, timeCommits, withServers } from './outbox-servers.js';
 import { format, median } from './report.js';
 
 const { values, positionals } = parseArgs({
@@ -14,27 +11,11 @@ const { values, positionals } = parseArgs({
   options: { rows: { type: 'string', default: '300000' }, topics: { type: 'string', default: '500' } },
 });
 
-const PATIENCE = { timeout: 300_000, interval: 100 };
+const LONG_WAIT = { timeout: 300_000, interval: 100 };
 const SAMPLES = 40;
 
-async function timeCommits(pool: pg.Pool, arrivals: EventTarget): Promise<string> {
-  const tx = await pool.connect();
-  const times: number[] = [];
-  for (let count = 0; count < SAMPLES; count++) {
-    // Random, so that commits do not fall in step with the polls.
-    await sleep(50 + Math.random() * 100);
-    await tx.query('BEGIN');
-    await outbox.publish(tx, 'bench0', count, { key: 'timed' });
-    const start = performance.now();
-    await Promise.all([once(arrivals, 'timed', { signal: AbortSignal.timeout(30_000) }), tx.query('COMMIT')]);
-    times.push(performance.now() - start);
-  }
-  tx.release();
-  return `median ${format(median(times))} ms, slowest ${format(Math.max(...times))} ms`;
-}
-
 /** Rows pass in three parts while a transaction that has a snapshot, and has written, stays open. */
-async function snapshot({ pool, redis }: Stage): Promise<void> {
+async function snapshot({ pool, redis }: Servers): Promise<void> {
   await using bus = await connect({ url: redis.url });
   await using _relay = await startRelay(bus, pool);
   const arrivals = new EventTarget();
@@ -50,15 +31,17 @@ async function snapshot({ pool, redis }: Stage): Promise<void> {
       if (parts > 0) await fill(pool, part);
       const isDelivered = async (): Promise<boolean> =>
         Object.values(await outbox.stats(pool)).every(({ pending, processing }) => pending + processing === 0);
-      await until(isDelivered, 'every row to be delivered', { ...PATIENCE, interval: 1000 });
-      console.log(`  After ${format(parts * part)} rows: ${await timeCommits(pool, arrivals)}`);
+      await until(isDelivered, 'every row to be delivered', { ...LONG_WAIT, interval: 1000 });
+      const times = await timeCommits(pool, 'bench0', arrivals, SAMPLES, 'timed');
+      const figures = `median ${format(median(times))} ms, slowest ${format(Math.max(...times))} ms`;
+      console.log(`  After ${format(parts * part)} rows: ${figures}`);
     }
   } finally {
     holder.release(true);
   }
 }
 
-async function topics({ pool, redis }: Stage): Promise<void> {
+async function topics({ pool, redis }: Servers): Promise<void> {
   const count = Number(values.topics);
   await using bus = await connect({ url: redis.url });
   console.log(`A relay starts with one row pending on each of ${count} topics`);
@@ -67,7 +50,7 @@ async function topics({ pool, redis }: Stage): Promise<void> {
     await fill(pool, count, count);
     const start = performance.now();
     const timeUntil = async (rows: number, interval: number): Promise<string> => {
-      await until(async () => (await relayed(pool)) >= before + rows, 'rows to be relayed', { ...PATIENCE, interval });
+      await until(async () => (await relayed(pool)) >= before + rows, 'rows to be relayed', { ...LONG_WAIT, interval });
       return format(performance.now() - start);
     };
     await using _relay = await startRelay(bus, pool);
@@ -77,10 +60,4 @@ async function topics({ pool, redis }: Stage): Promise<void> {
   }
 }
 
-const CASES: Record<string, (stage: Stage) => Promise<void>> = { snapshot, topics };
-
-for (const name of positionals.length > 0 ? positionals : Object.keys(CASES)) {
-  const run = CASES[name];
-  if (!run) throw new Error(`There is no case "${name}". Choose from: ${Object.keys(CASES).join(', ')}`);
-  await onStage(run);
-}
+await runCases({ snapshot: () => withServers(snapshot), topics: () => withServers(topics) }, positionals);

@@ -1,14 +1,13 @@
 // Usage: npm run bench:outbox -- [--rounds 3] [--rows 200000] [--flood 1000000] [--seconds 5] [--relays 1]
 //   [many] [backlog] [latency] [pooled] [writers] [queries] [flood] [idle]
-import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import pg from 'pg';
 import { connect, type PublishItem } from '../dist/esm/index.js';
 import { outbox, startRelay } from '../dist/esm/postgres.js';
 import { startChild, startPgBouncer, until } from '../test/support/index.js';
-import { fill, onStage, relayed, type Stage } from './outbox-stage.js';
-import { format, median } from './report.js';
+import { fill, relayed, runCases, type Servers, timeCommits, withServers } from './outbox-servers.js';
+import { format, median, p99Of } from './report.js';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -22,10 +21,10 @@ const { values, positionals } = parseArgs({
 });
 
 const MB = 2 ** 20;
-const PATIENCE = { timeout: 1_200_000, interval: 50 };
+const LONG_WAIT = { timeout: 1_200_000, interval: 50 };
 
 /** The least that any relay asks of PostgreSQL: read 1,000 rows in order, and mark them. */
-async function selectAndMark({ pool }: Stage): Promise<void> {
+async function selectAndMark({ pool }: Servers): Promise<void> {
   for (;;) {
     const { rows } = await pool.query(`
       SELECT seq, id, key, data, headers, created_at FROM ackline.outbox
@@ -36,26 +35,26 @@ async function selectAndMark({ pool }: Stage): Promise<void> {
   }
 }
 
-async function relayAll({ pool, redis }: Stage, rows: number): Promise<void> {
+async function relayAll({ pool, redis }: Servers, rows: number): Promise<void> {
   await using bus = await connect({ url: redis.url });
   await using _relay = await startRelay(bus, pool);
-  await until(async () => (await relayed(pool)) === rows, 'the backlog to be relayed', PATIENCE);
+  await until(async () => (await relayed(pool)) === rows, 'the backlog to be relayed', LONG_WAIT);
 }
 
 async function backlog(): Promise<void> {
   const rows = Number(values.rows);
-  const entrants = [relayAll, selectAndMark].map((move) => ({ move, rates: [] as number[] }));
+  const variants = [relayAll, selectAndMark].map((move) => ({ move, rates: [] as number[] }));
   for (let round = 0; round < Number(values.rounds); round++) {
-    for (const { move, rates } of round % 2 ? entrants.toReversed() : entrants) {
-      await onStage(async (stage) => {
-        await fill(stage.pool, rows);
+    for (const { move, rates } of round % 2 ? variants.toReversed() : variants) {
+      await withServers(async (servers) => {
+        await fill(servers.pool, rows);
         const start = performance.now();
-        await move(stage, rows);
+        await move(servers, rows);
         rates.push((rows / (performance.now() - start)) * 1000);
       });
     }
   }
-  const [relay = [], alone = []] = entrants.map(({ rates }) => rates);
+  const [relay = [], alone = []] = variants.map(({ rates }) => rates);
   console.log(`A backlog of ${format(rows)} rows`);
   console.log(`  Relay             ${format(median(relay))} rows/s (${relay.map(format).join('; ')})`);
   console.log(`  PostgreSQL alone  ${format(median(alone))} rows/s (${alone.map(format).join('; ')})`);
@@ -63,7 +62,7 @@ async function backlog(): Promise<void> {
 }
 
 /** The relay gets a process of its own, which answers each message with its use of memory and CPU. */
-function startRelayProcess({ redis, databaseUrl }: Stage): () => Promise<{ rss: number; cpu: number }> {
+function startRelayProcess({ redis, databaseUrl }: Servers): () => Promise<{ rss: number; cpu: number }> {
   const child = startChild(new URL('trials/relay.mjs', import.meta.url), { args: [redis.url, databaseUrl] });
   return async () => {
     await child.message();
@@ -73,34 +72,22 @@ function startRelayProcess({ redis, databaseUrl }: Stage): () => Promise<{ rss: 
   };
 }
 
-async function latency(stage: Stage, route = 'directly'): Promise<void> {
-  for (let relays = 0; relays < Number(values.relays); relays++) await startRelayProcess(stage)();
-  await using bus = await connect({ url: stage.redis.url });
+async function latency(servers: Servers, route = 'directly'): Promise<void> {
+  for (let relays = 0; relays < Number(values.relays); relays++) await startRelayProcess(servers)();
+  await using bus = await connect({ url: servers.redis.url });
   const arrivals = new EventTarget();
-  await bus.subscribe('bench', 'workers', () => arrivals.dispatchEvent(new Event('message')));
+  await bus.subscribe('bench', 'workers', () => arrivals.dispatchEvent(new Event('timed')));
 
-  const tx = await stage.pool.connect();
-  const times: number[] = [];
-  for (let count = 0; count < 200; count++) {
-    // Random, so that commits do not fall in step with the polls.
-    await sleep(50 + Math.random() * 100);
-    await tx.query('BEGIN');
-    await outbox.publish(tx, 'bench', count);
-    const start = performance.now();
-    await Promise.all([once(arrivals, 'message'), tx.query('COMMIT')]);
-    times.push(performance.now() - start);
-  }
-  tx.release();
-  const p99 = times.toSorted((a, b) => a - b)[197] as number;
+  const times = await timeCommits(servers.pool, 'bench', arrivals, 200);
   console.log(`From sending COMMIT to the handler, 200 times on an idle system, connected ${route}`);
-  console.log(`  Median ${format(median(times))} ms, 99th percentile ${format(p99)} ms\n`);
+  console.log(`  Median ${format(median(times))} ms, 99th percentile ${format(p99Of(times))} ms\n`);
 }
 
 /** The writer and the relay both connect through transaction pooling. */
-async function pooled(stage: Stage): Promise<void> {
-  const databaseUrl = (await startPgBouncer(stage.postgres)).urlFor(stage.databaseUrl);
+async function pooled(servers: Servers): Promise<void> {
+  const databaseUrl = (await startPgBouncer(servers.postgres)).urlFor(servers.databaseUrl);
   const pool = new pg.Pool({ connectionString: databaseUrl });
-  await latency({ ...stage, pool, databaseUrl }, 'through PgBouncer').finally(() => pool.end());
+  await latency({ ...servers, pool, databaseUrl }, 'through PgBouncer').finally(() => pool.end());
 }
 
 /** Commits a second, of writers that each publish one row in a transaction, again and again. */
@@ -119,10 +106,10 @@ async function commitRate(clients: pg.PoolClient[], commit: string): Promise<num
 }
 
 /** A slow flush stands for a network disk or a synchronous replica, where commits gain most from sharing one. */
-async function writers(stage: Stage): Promise<void> {
+async function writers(servers: Servers): Promise<void> {
   const count = 32;
-  await startRelayProcess(stage)();
-  const pool = new pg.Pool({ connectionString: stage.databaseUrl, max: count });
+  await startRelayProcess(servers)();
+  const pool = new pg.Pool({ connectionString: servers.databaseUrl, max: count });
   const clients = await Promise.all(Array.from({ length: count }, () => pool.connect()));
   console.log(`Commits a second of ${count} writers, with a relay running`);
   for (const delay of [0, 5]) {
@@ -141,7 +128,7 @@ async function writers(stage: Stage): Promise<void> {
 }
 
 /** A query is one round trip, and may hold several statements. */
-async function queries({ pool, postgres, databaseUrl, redis }: Stage): Promise<void> {
+async function queries({ pool, postgres, databaseUrl, redis }: Servers): Promise<void> {
   const seconds = 3 * Number(values.seconds);
   let [sent, statements] = [0, 0];
   class Client extends pg.Client {
@@ -170,11 +157,11 @@ async function queries({ pool, postgres, databaseUrl, redis }: Stage): Promise<v
   console.log();
 }
 
-async function flood(stage: Stage): Promise<void> {
-  const { pool, redis } = stage;
+async function flood(servers: Servers): Promise<void> {
+  const { pool, redis } = servers;
   const rows = Number(values.flood);
   await fill(pool, rows);
-  const usage = startRelayProcess(stage);
+  const usage = startRelayProcess(servers);
 
   // The worker starts only once Redis is full, and the relay has stopped.
   let held = -1;
@@ -183,31 +170,31 @@ async function flood(stage: Stage): Promise<void> {
     held = await relayed(pool);
     return held > 0 && held === before;
   };
-  await until(hasStopped, 'Redis to fill', { ...PATIENCE, interval: 3000 });
+  await until(hasStopped, 'Redis to fill', { ...LONG_WAIT, interval: 3000 });
   console.log(`${format(rows)} rows through a Redis of 64 MB, which took ${format(held)} before a worker started`);
 
   await using bus = await connect({ url: redis.url });
   let handled = 0;
   await bus.subscribe('bench0', 'workers', () => void handled++, { concurrency: 100 });
   for (let tenth = 1, [since, before] = [performance.now(), 0]; tenth <= 10; tenth++) {
-    await until(() => handled >= (rows * tenth) / 10, 'the next tenth', PATIENCE);
+    await until(() => handled >= (rows * tenth) / 10, 'the next tenth', LONG_WAIT);
     const rate = ((handled - before) / (performance.now() - since)) * 1000;
     [since, before] = [performance.now(), handled];
     const { rss } = await usage();
     console.log(`  ${String(tenth * 10).padStart(3)}%  ${format(rate)} handled/s, relay RSS ${format(rss / MB)} MB`);
   }
   const isDelivered = async (): Promise<boolean> => (await outbox.stats(pool)).bench0?.processing === 0;
-  await until(isDelivered, 'every row to be delivered', { ...PATIENCE, interval: 1000 });
+  await until(isDelivered, 'every row to be delivered', { ...LONG_WAIT, interval: 1000 });
   const peak = Number((await redis.info('memory')).used_memory_peak);
   console.log(`  Handled ${handled} times in all; Redis peaked at ${format(peak / MB)} MB\n`);
 }
 
-async function idle(stage: Stage): Promise<void> {
+async function idle(servers: Servers): Promise<void> {
   const [topics, seconds] = [500, 15];
-  const { pool, redis } = stage;
+  const { pool, redis } = servers;
   await fill(pool, topics, topics);
-  const usage = startRelayProcess(stage);
-  await until(async () => (await relayed(pool)) === topics, 'every topic to be made', PATIENCE);
+  const usage = startRelayProcess(servers);
+  await until(async () => (await relayed(pool)) === topics, 'every topic to be made', LONG_WAIT);
   await pool.query("UPDATE ackline.outbox SET state = 'delivered'");
   await sleep(4000);
 
@@ -226,7 +213,7 @@ async function idle(stage: Stage): Promise<void> {
 }
 
 /** Each round is one transaction, from BEGIN to the end of COMMIT. */
-async function many({ pool }: Stage): Promise<void> {
+async function many({ pool }: Servers): Promise<void> {
   const rows = 5000;
   const kinds: Record<string, (n: number) => Omit<PublishItem, 'data'>> = {
     'With a key': (n) => ({ key: `key${n % 1000}` }),
@@ -253,18 +240,14 @@ async function many({ pool }: Stage): Promise<void> {
 }
 
 const CASES: Record<string, () => Promise<void>> = {
-  many: () => onStage(many),
+  many: () => withServers(many),
   backlog,
-  latency: () => onStage(latency),
-  pooled: () => onStage(pooled),
-  writers: () => onStage(writers),
-  queries: () => onStage(queries),
-  flood: () => onStage(flood, '64mb'),
-  idle: () => onStage(idle),
+  latency: () => withServers(latency),
+  pooled: () => withServers(pooled),
+  writers: () => withServers(writers),
+  queries: () => withServers(queries),
+  flood: () => withServers(flood, '64mb'),
+  idle: () => withServers(idle),
 };
 
-for (const name of positionals.length > 0 ? positionals : Object.keys(CASES)) {
-  const run = CASES[name];
-  if (!run) throw new Error(`There is no case "${name}". Choose from: ${Object.keys(CASES).join(', ')}`);
-  await run();
-}
+await runCases(CASES, positionals);

@@ -7,14 +7,14 @@ export interface Case {
   /** The figures to print, with their units. */
   units: Record<string, string>;
   /** What is measured in turn, round after round. Ratios are of the first to each of the others. */
-  entrants: Record<string, () => Promise<Figures>>;
+  variants: Record<string, () => Promise<Figures>>;
   /** The most rounds that a steady or a slow case needs. */
   rounds?: number;
   /** Its figures are counts or sizes, which a busy host does not change, so no trial is repeated. */
   isCounted?: boolean;
 }
 
-/** Each entrant's figures, one set for each round. */
+/** Each variant's figures, one set for each round. */
 export type Results = Record<string, Figures[]>;
 
 export function median(values: number[]): number {
@@ -23,11 +23,14 @@ export function median(values: number[]): number {
   return ((sorted[Math.floor(middle)] as number) + (sorted[Math.ceil(middle)] as number)) / 2;
 }
 
+export const p99Of = (values: number[]): number =>
+  values.toSorted((a, b) => a - b)[Math.ceil(values.length * 0.99) - 1] as number;
+
 export const valuesOf = (rounds: Figures[], figure: string): number[] => rounds.map((round) => round[figure] as number);
 
 export const format = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
 
-/** For each figure: the median, the range over the rounds, and the first entrant's median divided by this one. */
+/** For each figure: the median, the range over the rounds, and the first variant's median divided by this one. */
 export function table({ title, units }: Case, results: Results): string {
   const [[firstName, first] = ['', []]] = Object.entries(results);
   const lines = Object.entries(units).flatMap(([figure, unit]) =>

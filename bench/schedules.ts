@@ -2,7 +2,7 @@
 // Measures how late ticks are, on a Redis that syncs every write. Three buses declare the same twenty schedules.
 import { connect } from '../dist/esm/index.js';
 import { startRedis, stopAll, until } from '../test/support/index.js';
-import { format, median } from './report.js';
+import { format, median, p99Of } from './report.js';
 
 const TICKS = 600;
 
@@ -21,7 +21,7 @@ async function measure(keep: boolean): Promise<void> {
   await Promise.all(buses.map((bus) => bus.close()));
 
   for (const [stage, lateness] of Object.entries({ published, handled })) {
-    const p99 = lateness.toSorted((a, b) => a - b)[Math.floor(lateness.length * 0.99)] as number;
+    const p99 = p99Of(lateness);
     const figures = `median ${format(median(lateness))} ms, p99 ${p99} ms, most ${Math.max(...lateness)} ms`;
     console.log(`${keep ? 'Kept' : 'Declared'}, until ${stage}: ${figures}`);
   }

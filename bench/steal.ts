@@ -17,8 +17,8 @@ function cpuTicks(): number[] {
 }
 
 /**
- * On a virtual machine, other tenants can slow a trial by half. A disturbed trial is therefore repeated, and the least
- * disturbed is kept whatever its result. Its `steal` says how disturbed that was.
+ * On a virtual machine, other guests of the host can slow a trial by half. A disturbed trial is therefore repeated,
+ * and the least disturbed is kept whatever its result. Its `steal` is the share of CPU time that the host took.
  */
 export async function undisturbed(trial: () => Promise<Figures>): Promise<Figures> {
   let best = { steal: Infinity };

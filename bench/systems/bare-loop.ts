@@ -3,7 +3,7 @@ import { HOST, type Item, type OpenQueue } from './system.js';
 
 type Read = [stream: string, entries: [id: string, fields: string[]][]][] | null;
 
-/** The limit: plain stream commands, with no failure handling. Each reader takes `count` entries at a time. */
+/** An upper bound: plain stream commands, with no failure handling. Each reader takes `count` entries at a time. */
 export const bareLoop =
   (readerCount: number, count: number): OpenQueue =>
   async ({ port }, name) => {

@@ -1,16 +1,16 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Queue, type Server, SYSTEMS, type SystemName } from '../systems/system.js';
 import {
-  atPace,
   type Figures,
   fill,
+  idleLatency,
   infoFigure,
   itemOf,
   names,
   type Shape,
   timeCalls,
   timeDrain,
+  warmUpAndMeasure,
   withRedis,
 } from './load.js';
 
@@ -42,7 +42,7 @@ export async function drain(
       await queue.publish(itemOf(0));
     });
   }
-  return atPace((name, count) =>
+  return warmUpAndMeasure((name, count) =>
     withQueue(server, system, name, (queue) => fillAndDrain(queue, count, concurrency, { keys, tenants })),
   );
 }
@@ -51,14 +51,14 @@ export function drainPartitions(
   server: Server,
   { keys, partitions }: { keys: number; partitions: number },
 ): Promise<Figures> {
-  return atPace((name, count) =>
+  return warmUpAndMeasure((name, count) =>
     withQueue(server, 'Ackline', name, (queue) => fillAndDrain(queue, count, 100, { keys }), partitions),
   );
 }
 
 export function publish(server: Server, { system }: { system: SystemName }): Promise<Figures> {
   const item = itemOf(0);
-  return atPace((name, count) =>
+  return warmUpAndMeasure((name, count) =>
     withQueue(server, system, name, async (queue) => {
       const rate = await timeCalls(count, () => queue.publish(item));
       assert.equal(await queue.unacked(), count, 'Every publish is stored exactly once');
@@ -67,24 +67,20 @@ export function publish(server: Server, { system }: { system: SystemName }): Pro
   );
 }
 
-/** One message at a time, each after the workers have had time to go idle. The first `busy` queues take turns. */
+/** The time from a publish to its handler. The first `busy` queues take turns. */
 async function timeArrivals(queues: Queue[], busy: number): Promise<Figures> {
   let arrive = (_at: number): void => {};
   for (const queue of queues) await queue.consume(10, async () => arrive(performance.now()));
   const item = itemOf(0);
-  const samples: number[] = [];
-  for (let sent = 0; sent < 2000; sent++) {
-    await sleep(2);
+  return idleLatency(async (sent) => {
     const queue = queues[sent % busy] as Queue;
     const arrival = new Promise<number>((resolve) => {
       arrive = resolve;
     });
     const start = performance.now();
     const [end] = await Promise.all([arrival, queue.publish(item)]);
-    samples.push(end - start);
-  }
-  const warm = samples.slice(1000).sort((a, b) => a - b);
-  return { median: warm[500] as number, p99: warm[990] as number };
+    return end - start;
+  });
 }
 
 export function latency(server: Server, { system }: { system: SystemName }): Promise<Figures> {

@@ -7,7 +7,7 @@ import { httpHandler } from '../../dist/esm/http.js';
 import { type Subscription, topic } from '../../dist/esm/index.js';
 import { connectTo, unacked } from '../systems/ackline.js';
 import { HOST, type Server } from '../systems/system.js';
-import { atPace, type Figures, fill, itemOf, timeCalls, timeDrain } from './load.js';
+import { type Figures, fill, itemOf, timeCalls, timeDrain, warmUpAndMeasure } from './load.js';
 
 interface Side {
   isBare: boolean;
@@ -59,7 +59,7 @@ async function withCost(
   await prepare?.('first', WARM_UP);
   await measure('first', WARM_UP);
   let node = 0;
-  const figures = await atPace(async (name, count) => {
+  const figures = await warmUpAndMeasure(async (name, count) => {
     await prepare?.(name, count);
     const before = await readCpu();
     const rate = await measure(name, count);

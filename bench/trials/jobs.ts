@@ -1,10 +1,19 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, QueueEvents, Worker } from 'bullmq';
 import { topic } from '../../dist/esm/index.js';
 import { connectTo, unacked } from '../systems/ackline.js';
 import { HOST, type Item, type Server } from '../systems/system.js';
-import { atPace, cpuTimes, type Figures, fill, itemOf, timeCalls, timeDrain } from './load.js';
+import {
+  cpuTimes,
+  type Figures,
+  fill,
+  idleLatency,
+  itemOf,
+  time,
+  timeCalls,
+  timeDrain,
+  warmUpAndMeasure,
+} from './load.js';
 
 export type JobSystem = 'Ackline' | 'BullMQ';
 
@@ -93,7 +102,7 @@ async function withCosts(
   measure: (jobs: Jobs, count: number) => Promise<number>,
 ): Promise<Figures> {
   let costs: Figures = {};
-  const figures = await atPace((name, count) =>
+  const figures = await warmUpAndMeasure((name, count) =>
     withJobs(server, system, name, async (jobs) => {
       await prepare(jobs, count);
       const before = await cpuTimes(server);
@@ -125,19 +134,10 @@ export function requests(server: Server, { system }: { system: JobSystem }): Pro
   );
 }
 
-/** One request at a time, each after the worker has had time to go idle. */
 export function requestLatency(server: Server, { system }: { system: JobSystem }): Promise<Figures> {
   return withJobs(server, system, 'latency', async (jobs) => {
     await jobs.serve();
-    const samples: number[] = [];
-    for (let sent = 0; sent < 2000; sent++) {
-      await sleep(2);
-      const start = performance.now();
-      await jobs.request(itemOf(0).data);
-      samples.push(performance.now() - start);
-    }
-    const warm = samples.slice(1000).sort((a, b) => a - b);
-    return { median: warm[500] as number, p99: warm[990] as number };
+    return idleLatency(() => time(() => jobs.request(itemOf(0).data)));
   });
 }
 

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
+import { median, p99Of } from '../report.js';
 import { HOST, type Item, type Server } from '../systems/system.js';
 
 const WARM_UP = 3000;
@@ -38,7 +39,7 @@ export async function fill(
 }
 
 /** Two warm-ups find the pace, so that every system is timed for about as long, and with its code optimised. */
-export async function atPace(
+export async function warmUpAndMeasure(
   measure: (name: string, count: number) => Promise<number>,
   seconds = SECONDS,
 ): Promise<Figures> {
@@ -56,6 +57,17 @@ export async function timeCalls(count: number, call: () => Promise<unknown>): Pr
   };
   await Promise.all(Array.from({ length: 100 }, callOneByOne));
   return count / ((performance.now() - start) / 1000);
+}
+
+/** The latency of one call at a time, each after the workers have had time to go idle. The first half warms up. */
+export async function idleLatency(measure: (index: number) => Promise<number>): Promise<Figures> {
+  const samples: number[] = [];
+  while (samples.length < 2000) {
+    await sleep(2);
+    samples.push(await measure(samples.length));
+  }
+  const warm = samples.slice(1000);
+  return { median: median(warm), p99: p99Of(warm) };
 }
 
 /** Messages a second, from starting the workers until the server has stored the last ack. */

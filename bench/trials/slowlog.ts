@@ -8,7 +8,7 @@ import { type Figures, fill, type Shape, withRedis } from './load.js';
 const PRIORITIES = ['high', 'normal', 'low'] as const;
 const KILOBYTE = { bytes: 1024 };
 
-/** The longest command, in milliseconds, while each kind of heavy work goes on. None is given as less than 1. */
+/** The longest command, in milliseconds, while each kind of heavy work goes on. A figure under 1 is reported as 1. */
 export function longestCalls(server: Server): Promise<Figures> {
   return withRedis(server, async (redis) => {
     await using bus = await connectTo(server, silentLogger);

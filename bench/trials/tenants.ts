@@ -2,6 +2,8 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Bus, type Handler, type MessageOptions, topic, Unavailable } from '../../dist/esm/index.js';
+import { silentLogger } from '../../src/util/logger.js';
+import { p99Of } from '../report.js';
 import { connectTo } from '../systems/ackline.js';
 import type { Server } from '../systems/system.js';
 import { type Figures, fill, infoFigure, itemOf, withRedis } from './load.js';
@@ -9,10 +11,9 @@ import { type Figures, fill, infoFigure, itemOf, withRedis } from './load.js';
 const HOOKS = topic('hooks', { groups: ['bench'] });
 const SLOTS = { concurrency: 50 };
 const WORK = 20;
-const SILENT = { debug() {}, info() {}, warn() {}, error() {} };
 
 async function withBus(server: Server, work: (bus: Bus) => Promise<Figures>): Promise<Figures> {
-  const bus = await connectTo(server, SILENT);
+  const bus = await connectTo(server, silentLogger);
   return work(bus).finally(() => bus.close({ timeout: 500 }));
 }
 
@@ -27,9 +28,6 @@ function store(bus: Bus, count: number, options: (index: number) => MessageOptio
     count,
   );
 }
-
-const percentile = (values: number[], share: number): number =>
-  values.toSorted((a, b) => a - b)[Math.ceil(values.length * share) - 1] as number;
 
 /** Times messages from before their publish until their handler starts. */
 class Stopwatch {
@@ -49,7 +47,7 @@ class Stopwatch {
       await sleep(Math.max(start + 20 * sent - performance.now(), 0));
       times.push(this.time(bus, { tenant: `small-${sent % 200}` }));
     }
-    return percentile(await Promise.all(times), 0.99);
+    return p99Of(await Promise.all(times));
   }
 
   around(handler: Handler): Handler {

@@ -6,7 +6,7 @@ import { type Topic, topic } from '../../dist/esm/index.js';
 import { silentLogger } from '../../src/util/logger.js';
 import { connectTo, unacked } from '../systems/ackline.js';
 import { HOST, type Server } from '../systems/system.js';
-import { atPace, cpuTimes, type Figures, names, timeCalls, timeDrain } from './load.js';
+import { cpuTimes, type Figures, names, timeCalls, timeDrain, warmUpAndMeasure } from './load.js';
 
 const TOPICS = 4;
 const KEYS = 4000;
@@ -73,7 +73,7 @@ function orderOf(index: number): [queue: number, order: Order] {
 /** From the first publish until the last ack is stored. The CPU times cover publishing and handling both. */
 export async function workload(server: Server, { system }: { system: 'Ackline' | 'BullMQ' }): Promise<Figures> {
   let costs: Figures = {};
-  const figures = await atPace(async (name, count) => {
+  const figures = await warmUpAndMeasure(async (name, count) => {
     const orders = Array.from({ length: count }, (_, index) => orderOf(index));
     const [done, lastOfKey] = [new Set<number>(), new Map<string, number>()];
     let [failures, overtaken, handled] = [0, 0, (): void => {}];

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 const REST_OF_REQUEST_MS = 25;
 
 /** One direction of a connection. It delivers bytes, and then the close, in order. */
-class Lane {
+class Direction {
   readonly #queue: { due: number; bytes?: Buffer }[] = [];
   readonly #from: Socket;
   readonly #to: Socket;
@@ -56,16 +56,16 @@ interface LinkOwner {
 export class Link {
   readonly client: Socket;
   readonly server: Socket;
-  readonly #requests: Lane;
-  readonly #replies: Lane;
+  readonly #requests: Direction;
+  readonly #replies: Direction;
   /** Set once a fault has taken over: it gets the client's bytes, and the client hears nothing more. */
   #divert?: (bytes: Buffer) => void;
 
   constructor(client: Socket, server: Socket, owner: LinkOwner) {
     this.client = client.on('error', () => {});
     this.server = server.on('error', () => {});
-    this.#requests = new Lane(client, server);
-    this.#replies = new Lane(server, client);
+    this.#requests = new Direction(client, server);
+    this.#replies = new Direction(server, client);
 
     client.on('data', (bytes: Buffer) => {
       if (this.#divert) this.#divert(bytes);

@@ -44,10 +44,11 @@ async function runTrial(trial: string, server: Server, options: unknown): Promis
 }
 
 /** Gives `work` a new server. Every Redis has the same settings, and none rewrites its log during a trial. */
-export async function onStage(setting: Setting, work: (run: RunTrial) => Promise<Figures>): Promise<Figures> {
+export async function withServer(setting: Setting, work: (run: RunTrial) => Promise<Figures>): Promise<Figures> {
   const { isDurable = false, roundTrip } = setting;
-  const redis = { persistence: isDurable ? 'always' : 'none', args: ['--auto-aof-rewrite-percentage', '0'] } as const;
-  const server = await (setting.server === 'nats' ? startNats() : startRedis({ ...redis, args: [...redis.args] }));
+  const args = ['--auto-aof-rewrite-percentage', '0'];
+  const persistence = isDurable ? 'always' : 'none';
+  const server = await (setting.server === 'nats' ? startNats() : startRedis({ persistence, args }));
   try {
     const proxy = roundTrip ? Object.assign(await startProxy(server), { latency: roundTrip / 2 }) : undefined;
     return await work((trial, options) => runTrial(trial, { port: (proxy ?? server).port, isDurable }, options));
