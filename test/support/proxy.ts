@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { createServer as createHttpServer } from 'node:http';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 import { Resource } from './cleanup.js';
 import { Link } from './proxy-link.js';
@@ -10,6 +11,15 @@ export type RequestMatch = string | RegExp | ((bytes: Buffer) => boolean);
 function matches(match: RequestMatch, bytes: Buffer) {
   if (typeof match === 'function') return match(bytes);
   return typeof match === 'string' ? bytes.includes(match) : match.test(bytes.toString());
+}
+
+let fetchIsWarm: Promise<void> | undefined;
+
+/** In Node 20, a `fetch` never settles if its connection is reset while the process first compiles its HTTP parser. */
+async function warmUpFetch() {
+  const server = createHttpServer((_, response) => response.setHeader('connection', 'close').end());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await fetch(`http://127.0.0.1:${(server.address() as AddressInfo).port}`).finally(() => server.close());
 }
 
 /** A TCP proxy on loopback that breaks connections on demand. */
@@ -34,6 +44,8 @@ export class TcpProxy extends Resource {
   }
 
   static async start(target: TcpProxy['target']) {
+    fetchIsWarm ??= warmUpFetch();
+    await fetchIsWarm;
     const proxy = new TcpProxy(target);
     await once(proxy.#listener.listen(0, '127.0.0.1'), 'listening');
     return proxy;
