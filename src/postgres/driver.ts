@@ -78,6 +78,7 @@ async function inTransaction<Tx, Result>(
 ): Promise<Result> {
   let outcome: { result: Result } | { error: unknown } | undefined;
   let revoke = ignore;
+  let working: Promise<void> | undefined;
   const guarded = async (tx: Tx): Promise<void> => {
     signal.throwIfAborted();
     revoke = () => void (async () => library.revoke?.(tx))().catch(ignore);
@@ -91,8 +92,14 @@ async function inTransaction<Tx, Result>(
     }
   };
   try {
-    await library.transaction(guarded);
+    await library.transaction((tx) => (working = guarded(tx)));
   } catch (error) {
+    if (working && !outcome && !signal.aborted) {
+      // postgres.js rejects as soon as it loses the connection, while the handler is still running with its handle.
+      revoke();
+      await working.catch(ignore);
+      throw unavailable(error);
+    }
     // Some libraries reject with the error of a failed rollback.
     if (!outcome || 'result' in outcome) throw error;
   } finally {

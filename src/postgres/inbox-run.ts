@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { IN_TRANSACTION, type Marked } from '../consume/message.js';
-import { explainMissingTables, hasCode, type Query } from '../storage/sql-client.js';
+import { explainMissingTables, hasCode, type Query, SERIALIZATION_FAILURE } from '../storage/sql-client.js';
 import { TimeoutError } from '../util/errors.js';
 import { within } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
@@ -9,9 +9,15 @@ import { POOL_WAIT, untilAborted } from './pool.js';
 import { PoolShare } from './pool-share.js';
 import { CANCEL, CLAIM, PING } from './sql/inbox.js';
 
-const SERIALIZATION_FAILURE = '40001';
+/** Where a worker's message has its subscription's `timeout`. */
+const RUN_TIMEOUT = Symbol.for('ackline.runTimeout');
 const CANCEL_TIMEOUT = 15 * SECOND;
 const CANCEL_TRIES = 10;
+/** The server's limit is this much longer than the run's timeout, so that a live worker always ends the run first. */
+const IDLE_MARGIN = SECOND;
+
+const COPY_WAIT =
+  "The inbox was still waiting to record the message, as it does while another run's transaction has it";
 
 const ignore = (): void => {};
 const isLost = (query: Query): PromiseLike<boolean> =>
@@ -19,6 +25,11 @@ const isLost = (query: Query): PromiseLike<boolean> =>
     () => false,
     (error) => !hasCode(error, FAILED_TRANSACTION),
   );
+
+/** How long the transaction may be idle. A message that no worker made, as in a test, has no timeout to go by. */
+function idleLimitOf({ [RUN_TIMEOUT]: timeout }: Marked & { [RUN_TIMEOUT]?: number }): string | null {
+  return timeout === undefined ? null : `${Math.ceil(timeout) + IDLE_MARGIN}ms`;
+}
 
 /** One run of a handler, in a transaction that also records its message. */
 export class InboxRun<Tx> {
@@ -56,10 +67,11 @@ export class InboxRun<Tx> {
     }
   }
 
-  /** The worker records the signal's reason as the failure, and knows only that the time ran out. */
+  /** The worker records the signal's reason as the failure, so this adds what the run was waiting for. */
   readonly #explainTimeout = (): void => {
     const { reason } = this.#message.signal;
-    if (this.#stage === 'connecting' && reason instanceof TimeoutError) reason.cause ??= new Error(POOL_WAIT);
+    if (this.#stage === 'handling' || !(reason instanceof TimeoutError)) return;
+    reason.cause ??= new Error(this.#stage === 'connecting' ? POOL_WAIT : COPY_WAIT);
   };
 
   async #commit(): Promise<void> {
@@ -91,7 +103,7 @@ export class InboxRun<Tx> {
     const { topic, group, signal } = this.#message;
     this.#stage = 'claiming';
     try {
-      const claiming = query(CLAIM, [topic, group, this.#id, ...this.#label]);
+      const claiming = query(CLAIM, [topic, group, this.#id, ...this.#label, idleLimitOf(this.#message)]);
       const [claim] = (await claiming.then(undefined, explainMissingTables)) as { id: string }[];
       signal.throwIfAborted();
       this.#stage = 'handling';
@@ -99,7 +111,7 @@ export class InboxRun<Tx> {
       if (claim) await this.#handle(tx);
       return claim?.id;
     } catch (error) {
-      // Whatever the handler made of it, a lost connection is the cause.
+      // If the connection is lost, that is the real failure, whatever error the handler has turned it into.
       throw !signal.aborted && (await isLost(query)) ? unavailable(error) : error;
     } finally {
       this.#message[IN_TRANSACTION] = false;

@@ -63,6 +63,8 @@ async function checkShape(given: Queryable, name: string): Promise<void> {
 /** Whether an error, or one that it wraps, has this SQLSTATE. */
 export const hasCode = (error: unknown, code: string): boolean => causesOf(error).flatMap(codesOf).includes(code);
 
+export const SERIALIZATION_FAILURE = '40001';
+
 export const RUN_MIGRATE = 'Call migrate(pool), or run: npx ackline migrate';
 
 const NO_TABLE = '42P01';

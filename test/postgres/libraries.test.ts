@@ -1,13 +1,15 @@
+import type { Socket } from 'node:net';
 import { fileURLToPath } from 'node:url';
 import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import pg from 'pg';
 import { afterAll, beforeAll, describe, test, vi } from 'vitest';
 import { meaningOf } from '../../src/core/outcome.js';
-import { DeadLetter, Unavailable } from '../../src/index.js';
+import { DeadLetter, TimeoutError, Unavailable } from '../../src/index.js';
 import * as ackline from '../../src/postgres/index.js';
 import { Database } from '../../src/postgres/pool.js';
 import { toQuery } from '../../src/storage/sql-client.js';
+import { latch } from '../middleware/support.js';
 import { collect, openBus, untilStats } from '../support/bus.js';
 import { startChild, startProxy, startRedis, until } from '../support/index.js';
 import { generatePrismaClient } from '../support/prisma.js';
@@ -19,6 +21,7 @@ const { inbox, outbox } = ackline;
 const postgres = usePostgres();
 const fixture = (name: string) => new URL(`fixtures/${name}`, import.meta.url);
 const names = Object.keys(libraries);
+const RUN_TIMEOUT = Symbol.for('ackline.runTimeout');
 const once = { retry: { attempts: 1 } };
 
 // These tests mostly wait, as for a dead worker to be noticed.
@@ -182,6 +185,69 @@ describe.concurrent('the inbox and the outbox', () => {
       context.expect(await db.rows('SELECT 1 FROM effects UNION ALL SELECT 1 FROM ackline.inbox')).toEqual([]);
     },
   );
+
+  test.for(names)(
+    '%s frees the message of a worker that falls silent, and saves nothing of it',
+    async (name, context) => {
+      const { db, database, write } = await open(name, context);
+      const [written, thawed] = [latch(), latch()];
+      // Its signal never aborts, as that of a frozen worker would not.
+      const frozen = inbox(database, async (_, tx) => {
+        await write(tx, 1);
+        written.open();
+        await thawed.opened;
+        await write(tx, 2);
+      })({ ...messageOf(1), [RUN_TIMEOUT]: 1000 });
+      await written.opened;
+      await db.record({ ...messageOf(1), data: 3, signal: AbortSignal.timeout(30_000) }).finally(thawed.open);
+      await context.expect(frozen).rejects.toBeInstanceOf(Unavailable);
+      context.expect(await db.effects('billing')).toEqual([3]);
+    },
+  );
+
+  test.for([
+    ['0', '61s'],
+    ['1h', '61s'],
+    ['45s', '45s'],
+  ])('an idle limit of %s becomes %s, for the transaction alone', async ([given, during], context) => {
+    const { url } = await postgres.database(context);
+    const pool = openPool(url, context, { max: 1, options: `-c idle_in_transaction_session_timeout=${given}` });
+    const limits = [];
+    const note = async (db) =>
+      limits.push(
+        (await db.query("SELECT current_setting('idle_in_transaction_session_timeout') AS value")).rows[0].value,
+      );
+    await inbox(pool, (_, tx) => note(tx))({ ...messageOf(1), [RUN_TIMEOUT]: 60_000 });
+    await note(pool);
+    context.expect(limits).toEqual([during, given]);
+  });
+
+  test('frees the message of a worker that stops reading the rows of a statement', async (context) => {
+    const db = await postgres.database(context);
+    const sent = latch();
+    let socket: Socket;
+    const frozen = inbox(db.pool, (_, tx) => {
+      socket = tx.connection.stream.pause();
+      sent.open();
+      return tx.query("SELECT repeat('x', 100000) FROM generate_series(1, 10000)");
+    })({ ...messageOf(1), [RUN_TIMEOUT]: 1000 });
+    await sent.opened;
+    await db.record({ ...messageOf(1), signal: AbortSignal.timeout(30_000) }).finally(() => socket.destroy());
+    await context.expect(frozen).rejects.toBeInstanceOf(Unavailable);
+    context.expect(await db.effects('billing')).toEqual([1]);
+  });
+
+  test('a run that times out waiting for a copy of its message says so', async (context) => {
+    const { db, activity } = await open('pg', context);
+    const [controller, reason] = [new AbortController(), new TimeoutError('The handler did not finish')];
+    await inbox(db.pool, async () => {
+      const copy = db.record({ ...messageOf(1), signal: controller.signal });
+      await until(async () => (await activity("wait_event = 'transactionid'")).length, 'the copy to wait');
+      controller.abort(reason);
+      await context.expect(copy).rejects.toBe(reason);
+    })(messageOf(1));
+    context.expect(reason.cause.message).toContain("another run's transaction");
+  });
 
   test.for(names.flatMap((name) => [[name], [name, 3]]))(
     '%s drains when handlers also use the pool (size %s) outside',
