@@ -1,13 +1,13 @@
+import { TRANSACTION_ID } from '../storage/sql/transaction.js';
 import { explainMissingTables, type Query, type Queryable, rowsOf, toQuery } from '../storage/sql-client.js';
 import { OptionError } from '../util/errors.js';
 import { KeyedSingleFlight } from '../util/single-flight.js';
-import { TRANSACTION_ID } from './sql/publish.js';
 
 const NO_TRANSACTION =
   'The outbox was given a handle that is not in a transaction, or whose transaction ended before the call did. ' +
   'Begin a transaction, pass the handle that it gives you, and await the call before you commit.';
 
-/** Calls that are made together share one question. */
+/** Calls that are made together share one query for the transaction's id. */
 const asking = new KeyedSingleFlight<Queryable, string | undefined>();
 
 const idOf = async (tx: Queryable): Promise<string | undefined> =>

@@ -3,7 +3,7 @@ import { describe, it } from 'vitest';
 import { DeadLetter, Discard, RetryLater, topic } from '../../src/index.js';
 import { gate, numbered, QUICK, range, sorted, startVolatileRedis, useRedis } from '../failure/support.js';
 import { collect, drained, openBus, uniqueName, untilStats } from '../support/bus.js';
-import { startCluster, until } from '../support/index.js';
+import { startCluster, startProxy, startReplicated, until } from '../support/index.js';
 import { keysWith } from './erase-support.js';
 
 const shared = useRedis();
@@ -186,6 +186,40 @@ describe.concurrent('erase', () => {
     const log = `ackline:{${orders.name}:0}:log`;
     const onProgress = () => shared.redis.client.xadd(log, '*', 'ackline', 1, 'key', 'k', 'data', 1);
     await expect(bus.admin.erase(orders, { key: 'k' }, { confirm, onProgress })).rejects.toThrow('keep arriving');
+  });
+
+  async function withStaleReplica(context, durability = 'auto') {
+    const set = await startReplicated({ persistence: 'none', replicas: 2 });
+    const proxy = await startProxy(set.primary);
+    context.onTestFinished(() => Promise.all([proxy.stop(), set.stop()]));
+    await (await openBus({ url: proxy.url, durability }, context)).publish('orders', 'secret', { key: 'k' });
+    const { admin } = await openBus({ url: proxy.url }, context);
+    await set.inSync();
+    for (const replica of set.replicas) set.link(replica).stall();
+    return { set, proxy, erase: () => admin.erase('orders', { key: 'k' }, { confirm }) };
+  }
+
+  // A relay, like an unchecked publish, waits for no replica.
+  it.for(['auto', 'unchecked'])(
+    'outlasts a failover to a replica that lacks it, after an %s publish',
+    async (level, context) => {
+      const { set, proxy, erase } = await withStaleReplica(context, level);
+      const erasing = erase();
+      const isWaiting = async () => /cmd=wait/.test(await set.primary.client.client('LIST'));
+      await Promise.race([erasing, until(isWaiting, 'the erase to wait for the replica')]);
+      await set.primary.kill();
+      proxy.target = await set.promote();
+      context.expect([await erasing, await keysWith(set.primary, 'secret')]).toEqual([1, []]);
+    },
+  );
+
+  it('fails while the replica does not answer, and resolves once that has it', async (context) => {
+    const { set, erase } = await withStaleReplica(context);
+    await context
+      .expect(erase())
+      .rejects.toMatchObject({ code: 'DURABILITY', message: context.expect.stringContaining('erase again') });
+    set.link().resume();
+    context.expect([await erase(), await keysWith(set.replicas[0], 'secret')]).toEqual([0, []]);
   });
 
   it('refuses what is unconfirmed or unclear', async (context) => {

@@ -65,7 +65,7 @@ describe.concurrent('erase, with an outbox', () => {
     await publish('pending', 5);
 
     const erase = (database) => bus.admin.erase(orders, { key: 'secret' }, { confirm, database });
-    await expect(erase(undefined)).rejects.toThrow('came from an outbox');
+    await expect(erase(false)).rejects.toThrow('came from an outbox');
     await expect(erase((await database(context)).pool)).rejects.toThrow('whose ackline.identity is');
     await expect(transaction(db.pool, erase)).rejects.toThrow('part of a transaction');
     expect(await bus.admin.previewErase(orders, { key: 'secret' }, { database: db.pool })).toMatchObject({
@@ -93,6 +93,26 @@ describe.concurrent('erase, with an outbox', () => {
     await db.untilStates({ delivered: 2 });
     await until(async () => (await bus.admin.stats(orders)).usage.receipts === 0, 'the receipts to be collected');
     expect((await bus.admin.stats(orders)).loss).toBeNull();
+  });
+
+  test('is refused without each database of the topic, even if Redis has none of the rows', async (context) => {
+    const { expect } = context;
+    const { db, bus, relay } = await system(context);
+    const other = await database(context);
+    await db.publish(orders, 1, { key: 'secret', delay: '1h' });
+    await db.publish(orders, 2, { key: 'other' });
+    await relay();
+    await db.untilStates({ scheduled: 1, processing: 1 });
+    const erase = async (database) => {
+      await bus.publish(orders, 3, { key: 'secret', id: 'direct' });
+      return bus.admin.erase(orders, { key: 'secret' }, { confirm, database });
+    };
+
+    await expect(erase(undefined)).rejects.toThrow(/has an outbox.*database: false/);
+    await expect(erase([])).rejects.toThrow('has an outbox');
+    await expect(erase(other.pool)).rejects.toThrow(/has an outbox.*whose ackline.identity is/);
+    expect((await bus.admin.previewErase(orders, { key: 'secret' }, { database: false })).count).toBe(1);
+    expect([await erase(false), await erase([other.pool, false]), await erase(db.pool)]).toEqual([1, 1, 2]);
   });
 
   async function expectOnlyOthers({ db, bus, redis }, context, count) {

@@ -1,4 +1,5 @@
 import { type ActionOptions, actionReaders, recorded } from '../../actions/actions.js';
+import type { Catalog } from '../../storage/catalog.js';
 import { type Queryable, toQuery } from '../../storage/sql-client.js';
 import type { StoredTopic } from '../../storage/stored-topic.js';
 import { AcklineError, OptionError, TimeoutError } from '../../util/errors.js';
@@ -6,19 +7,23 @@ import { itemsOf } from '../../util/iterables.js';
 import { abortSignal, callback, flag, type Reader, shape } from '../../util/options.js';
 import { fenceRelays, OutboxRows, outboxesOf } from './outbox.js';
 import { type Copy, type Place, placesInRedis } from './places.js';
+import { replicateErase, serversOf } from './replication.js';
 import { deleteSchedules, findSchedules } from './schedules.js';
 import { digestOf, type EraseSelector, readSelector } from './selector.js';
 import { forgetTraces } from './traces.js';
 
 /** The options of `previewErase`. */
 export interface ErasePreviewOptions {
-  /** The outbox's database, as `outbox.status` takes it, or a list if several feed the topic. Default: none. */
-  database?: Queryable | readonly Queryable[];
+  /**
+   * The outbox's database, as `outbox.status` takes it, or a list if several feed the topic. `false`, alone or in the
+   * list, leaves the rows of any outbox that is not given. Default: none.
+   */
+  database?: Queryable | false | readonly (Queryable | false)[];
   /** Stops early. Default: none. */
   signal?: AbortSignal;
 }
 
-/** The options of `erase`. It refuses messages that came from an outbox unless it has their `database`. */
+/** The options of `erase`. It refuses a topic that has an outbox unless `database` gives that, or is `false`. */
 export interface EraseOptions extends ErasePreviewOptions, ActionOptions {
   /** Says that you know that an erase cannot be undone. Required. */
   confirm: true;
@@ -42,9 +47,9 @@ export interface ErasePreview {
 /** Messages that still turn up after this many passes are being published. */
 const MOST_PASSES = 10;
 
-const databases: Reader<Queryable[]> = (value, name) => {
-  const all = [value].flat() as Queryable[];
-  for (const db of all) toQuery(db, name);
+const databases: Reader<(Queryable | false)[]> = (value, name) => {
+  const all = [value].flat() as (Queryable | false)[];
+  for (const db of all) if (db !== false) toQuery(db, name);
   return all;
 };
 
@@ -60,7 +65,7 @@ const readOptions = shape({
 type Options = ReturnType<typeof readOptions>;
 
 const outboxRowsOf = (topic: StoredTopic, selector: EraseSelector, { database = [], signal }: Options): OutboxRows[] =>
-  database.map((db) => new OutboxRows(db, topic.name, selector, signal));
+  database.filter((db) => db !== false).map((db) => new OutboxRows(db, topic.name, selector, signal));
 
 export async function previewErase(topic: StoredTopic, given: unknown, givenOptions: unknown): Promise<ErasePreview> {
   const [selector, options] = [readSelector(given, 'previewErase'), readPreviewOptions(givenOptions, 'previewErase')];
@@ -85,41 +90,56 @@ class Erasure {
   /** Of the messages that it has removed a copy of. */
   readonly ids = new Set<string>();
   readonly #schedules = new Set<string>();
+  readonly #catalog: Catalog;
   readonly #topic: StoredTopic;
   readonly #selector: EraseSelector;
   readonly #signal: AbortSignal | undefined;
   readonly #outboxes: OutboxRows[];
+  readonly #mayLeaveRows: boolean;
   #outboxIds: (string | undefined)[] = [];
 
-  constructor(topic: StoredTopic, selector: EraseSelector, options: Options) {
+  constructor(catalog: Catalog, topic: StoredTopic, selector: EraseSelector, options: Options) {
+    this.#catalog = catalog;
     this.#topic = topic;
     this.#selector = selector;
     this.#signal = options.signal;
     this.#outboxes = outboxRowsOf(topic, selector, options);
+    this.#mayLeaveRows = options.database?.includes(false) ?? false;
   }
 
-  /** Refuses, before anything is removed, if a recovery could bring one of the messages back. */
+  /** Refuses, before anything is removed, if rows would be left unasked or a recovery could bring a message back. */
   async check(): Promise<void> {
     this.#outboxIds = await Promise.all(this.#outboxes.map((rows) => rows.identify()));
-    if ((await outboxesOf(this.#topic)).every((id) => this.#outboxIds.includes(id))) return;
+    const missing = (await outboxesOf(this.#topic)).find((id) => !this.#outboxIds.includes(id));
+    if (!missing) return;
+    if (!this.#mayLeaveRows) {
+      const optOut = this.#outboxes.length > 0 ? 'add false to the list' : 'pass { database: false }';
+      throw new OptionError(
+        `Topic "${this.#topic.name}" has an outbox, which may hold rows that are not in Redis. ` +
+          `${this.#askFor(missing)}, or ${optOut} to leave its rows.`,
+      );
+    }
     for await (const place of placesInRedis(this.#topic, this.#selector)) {
       for await (const copy of itemsOf(place.find(), this.#signal)) this.#requireDatabase(copy);
     }
   }
 
   async run(onBatch: () => void): Promise<void> {
-    let passes = 1;
-    while ((await this.#pass(onBatch)) > 0) {
-      if (passes++ < MOST_PASSES) continue;
-      throw new TimeoutError('Matching messages keep arriving. Stop what publishes them, and erase again.');
-    }
     const { id } = this.#selector;
     const ids = id ? new Set([id]) : this.ids;
-    for (const rows of this.#outboxes) await rows.forgetInInbox([...ids]);
-    await forgetTraces(this.#topic, { selector: this.#selector, ids, schedules: this.#schedules });
+    for (let passes = 0; passes < MOST_PASSES; passes++) {
+      const servers = await serversOf(this.#topic);
+      if ((await this.#pass(onBatch)) > 0) continue;
+      await forgetTraces(this.#topic, { selector: this.#selector, ids, schedules: this.#schedules });
+      // After a failover, the next pass removes what the new primary still has.
+      if (!(await replicateErase(this.#catalog, this.#topic, servers))) continue;
+      for (const rows of this.#outboxes) await rows.forgetInInbox([...ids]);
+      return;
+    }
+    throw new TimeoutError('Matching messages keep arriving. Stop what publishes them, and erase again.');
   }
 
-  /** What feeds Redis goes first. Returns how many things it found. */
+  /** Schedules and outbox rows go first, since they would add messages to Redis. Returns how many things it found. */
   async #pass(onBatch: () => void): Promise<number> {
     this.#stopIfAborted();
     const schedules = await findSchedules(this.#topic, this.#selector);
@@ -153,16 +173,25 @@ class Erasure {
 
   #requireDatabase({ outbox }: Copy): void {
     if (!outbox || this.#outboxIds.includes(outbox)) return;
-    const fix =
-      this.#outboxes.length > 0 ? `Pass the database whose ackline.identity is ${outbox}` : 'Pass its database';
-    throw new OptionError(`Some of the messages came from an outbox, which has a copy of each. ${fix}.`);
+    throw new OptionError(
+      `Some of the messages came from an outbox, which has a copy of each. ${this.#askFor(outbox)}.`,
+    );
+  }
+
+  #askFor(outbox: string): string {
+    return this.#outboxes.length > 0 ? `Pass the database whose ackline.identity is ${outbox}` : 'Pass its database';
   }
 }
 
-export async function erase(topic: StoredTopic, given: unknown, givenOptions: unknown): Promise<number> {
+export async function erase(
+  topic: StoredTopic,
+  given: unknown,
+  givenOptions: unknown,
+  catalog = { durability: 'auto', redis: topic.redis } as Catalog,
+): Promise<number> {
   const [selector, options] = [readSelector(given, 'erase'), readOptions(givenOptions, 'erase')];
   if (!options.confirm) throw new OptionError('An erase cannot be undone. To go ahead, pass { confirm: true }.');
-  const erasure = new Erasure(topic, selector, options);
+  const erasure = new Erasure(catalog, topic, selector, options);
   await erasure.check();
 
   const details = digestOf(topic.name, selector);

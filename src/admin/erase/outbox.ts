@@ -1,8 +1,7 @@
-import { causesOf } from '../../core/failure.js';
 import { fromLua, type LuaList, ON_PARTITION, Script } from '../../storage/script.js';
-import { DELETE, DELETE_FROM_INBOX, FIND, IDENTITY, PAGE, TRANSACTION } from '../../storage/sql/erase.js';
-import { readFrom, writeTo } from '../../storage/sql/transaction.js';
-import type { Queryable } from '../../storage/sql-client.js';
+import { DELETE, DELETE_FROM_INBOX, FIND, IDENTITY, PAGE } from '../../storage/sql/erase.js';
+import { readFrom, TRANSACTION_ID, writeTo } from '../../storage/sql/transaction.js';
+import { hasCode, type Queryable, SERIALIZATION_FAILURE } from '../../storage/sql-client.js';
 import type { StoredTopic } from '../../storage/stored-topic.js';
 import { OptionError, TimeoutError } from '../../util/errors.js';
 import { chunksOf } from '../../util/iterables.js';
@@ -17,10 +16,6 @@ const FENCE_RELAYS = new Script<unknown>(ON_PARTITION, partitionLua, 'fence_rela
 
 const LOCKED_PAUSE = 100;
 const LONGEST_LOCK = 30 * SECOND;
-
-/** A session of the caller's may be at a stricter isolation level, where a relay's step makes the delete fail. */
-const isSerializationFailure = (error: unknown): boolean =>
-  causesOf(error).some((cause) => (cause as NodeJS.ErrnoException).code === '40001');
 
 /** PostgreSQL refuses this character, so no row has it. */
 const hasNul = (text: string | undefined): boolean => text?.includes('\0') ?? false;
@@ -43,7 +38,7 @@ export class OutboxRows implements Place {
   /** The id of the outbox. It refuses a client in a transaction, whose deletes a relay would not see in time. */
   async identify(): Promise<string | undefined> {
     const read = async (text: string) => (await readFrom<{ id: string }>(this.#db, text))[0]?.id;
-    const [first, second] = [await read(TRANSACTION), await read(TRANSACTION)];
+    const [first, second] = [await read(TRANSACTION_ID), await read(TRANSACTION_ID)];
     if (first !== second) return read(IDENTITY);
     throw new OptionError('erase cannot be part of a transaction. Pass a pool as the database.');
   }
@@ -67,13 +62,14 @@ export class OutboxRows implements Place {
       try {
         left = await writeTo(this.#db, DELETE, this.#topic, `{${left.map(({ ref }) => ref)}}`);
       } catch (error) {
-        if (!isSerializationFailure(error)) throw error;
+        // A session of the caller's may be at a stricter isolation level, where a relay's step makes the delete fail.
+        if (!hasCode(error, SERIALIZATION_FAILURE)) throw error;
       }
       if (left.length > 0) await pause(LOCKED_PAUSE, this.#signal);
     }
   }
 
-  /** Only once no copy is left in Redis, since one that ran again would then repeat its effects. */
+  /** Call it only once no copy can come back from Redis. Without its inbox row, one that ran would repeat its effects. */
   async forgetInInbox(all: string[]): Promise<void> {
     for (const ids of chunksOf(all, PAGE)) {
       await writeTo(this.#db, DELETE_FROM_INBOX, this.#topic, JSON.stringify(ids.filter((id) => !hasNul(id))));
@@ -87,7 +83,7 @@ export async function outboxesOf({ partitions }: StoredTopic): Promise<string[]>
   return replies.flatMap(({ result }) => fromLua(result.outboxes));
 }
 
-/** From now on, Redis takes no row that a relay has read before. */
+/** Makes Redis refuse every batch that a relay has read until now, since it may hold erased rows. */
 export async function fenceRelays({ partitions }: StoredTopic): Promise<void> {
   await Promise.all(partitions.map((partition) => partition.run(FENCE_RELAYS)));
 }

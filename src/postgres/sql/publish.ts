@@ -7,9 +7,6 @@
 import { qualify } from '../../storage/sql/qualify.js';
 import { DURABLE_COMMIT } from '../../storage/sql/transaction.js';
 
-/** Outside a transaction, each statement has an id of its own. */
-export const TRANSACTION_ID = qualify('SELECT pg_current_xact_id()::text AS id');
-
 /** A statement that arrives after its transaction has ended must write nothing, and gives no rows. */
 export const isStillIn = (id: string): string => `(pg_current_xact_id_if_assigned()::text = ${id}::text)`;
 

@@ -6,7 +6,6 @@ import { DURABLE_COMMIT } from './transaction.js';
 export const PAGE = 1000;
 
 export const IDENTITY = 'SELECT id FROM ackline.identity';
-export const TRANSACTION = qualify('SELECT pg_current_xact_id()::text AS id');
 
 /** $1 topic, $2 the `seq` to go on from, $3 id, $4 tenant, $5 key. */
 export const FIND = qualify(`
@@ -17,8 +16,8 @@ export const FIND = qualify(`
   )
   ORDER BY seq LIMIT ${PAGE}`);
 
-// The time tells a relay that missing rows are no loss. Like a relay, this locks the checkpoints before any row. It
-// never waits for a row, since every relay of the topic would then wait too, and returns those that it has had to leave.
+// `erased_at` tells a relay that missing rows are no loss. Like a relay, this locks the checkpoints before any row. It
+// skips locked rows and returns them, since waiting for one would hold up every relay of the topic.
 export const DELETE = qualify(`
   WITH noted AS (
     UPDATE ackline.checkpoints SET (erased_at) = ROW(clock_timestamp()) WHERE topic = $1::text RETURNING 1
@@ -34,4 +33,5 @@ export const DELETE = qualify(`
 
 export const DELETE_FROM_INBOX = qualify(`
   DELETE FROM ackline.inbox
-  WHERE topic = $1::text AND id = ANY (ARRAY(SELECT json_array_elements_text($2::text::json)))`);
+  WHERE topic = $1::text AND id = ANY (ARRAY(SELECT json_array_elements_text($2::text::json)))
+  RETURNING ${DURABLE_COMMIT}`);

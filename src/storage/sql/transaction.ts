@@ -3,12 +3,16 @@
 
 import { MINUTE, SECOND } from '../../util/units.js';
 import { isPool, type PgPool, type Queryable, rowsOf } from '../sql-client.js';
+import { qualify } from './qualify.js';
 
 export type Access = 'READ ONLY' | 'READ WRITE';
 
 /** An expression that makes the commit wait for the disk. It leaves a stricter setting as it is. */
 export const DURABLE_COMMIT =
   "CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END";
+
+/** Outside a transaction, each statement has an id of its own. */
+export const TRANSACTION_ID = qualify('SELECT pg_current_xact_id()::text AS id');
 
 /** How long a client that has frozen or vanished may keep rows locked. */
 const LONGEST_IDLE_WRITE = 3 * SECOND;
