@@ -16,7 +16,7 @@ export interface Declaration {
 const ownDeclarations = (prototype: object): Declaration[] =>
   Object.getOwnPropertyDescriptor(prototype, DECLARATIONS)?.value ?? [];
 
-/** It is kept by the method's name and not on its function, which another decorator may replace. */
+/** A declaration is kept by the method's name and not on its function, which another decorator may replace. */
 export function declare(prototype: object, declaration: Declaration): void {
   if (typeof prototype === 'function') {
     throw new OptionError(`@${declaration.kind} cannot be on the static method ${String(declaration.method)}`);

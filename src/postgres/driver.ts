@@ -33,7 +33,7 @@ function misuseBehind(error: unknown): Error | undefined {
   return hasCode(error, NO_CURSOR) ? new Error(ENDED) : undefined;
 }
 
-/** Lends a client for `work` alone, since a branch of the handler may carry on after another branch has thrown. */
+/** Gives `work` a client that refuses statements once `work` has ended, since a parallel branch of it may carry on. */
 async function lend<Client extends PgPoolClient>(
   client: Client,
   work: (tx: Client) => Promise<unknown>,
@@ -59,7 +59,7 @@ function pgDriver<Client extends PgPoolClient>(pool: PgPool<Client>, opening: st
         await lend(tx, work);
         await tx.query(`${CLOSE_GUARD}; COMMIT`).catch((error) => Promise.reject(misuseBehind(error) ?? error));
       } catch (error) {
-        // A connection that is read-only leads to a deposed primary.
+        // After a failover, a connection to the old primary is read-only, so it must not go back to the pool.
         if (hasCode(error, READ_ONLY)) pooled.release(true);
         else await tx.query('ROLLBACK').catch(() => pooled.release(true));
         throw error;

@@ -88,7 +88,7 @@ export class Database {
     this.#closed = closed;
   }
 
-  /** Every message waits for a read or two, so the whole transaction takes one round trip. */
+  /** Reads are on every message's path, so the whole transaction is sent in one round trip. */
   readonly read: Rows = (text, values) =>
     this.#borrow(STATEMENT_TIMEOUT, async (client) => {
       const results: unknown = await client.query(`${BEGIN_READING}; ${inline(text, values)}; COMMIT`);

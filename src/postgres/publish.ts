@@ -36,7 +36,7 @@ export interface Target {
   middleware: MiddlewareStack | undefined;
 }
 
-/** The last call in each transaction. One whose schema or middleware answers sooner must not overtake it. */
+/** The last call on each handle. The next waits for it, so that a quick schema or middleware cannot change the order. */
 const lastWrites = new WeakMap<Queryable, Promise<unknown>>();
 
 function declarationOf({ settings, groups }: Topic): string | null {

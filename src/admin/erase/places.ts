@@ -21,7 +21,7 @@ export interface Copy {
 /** Somewhere that copies of messages are kept. */
 export interface Place {
   name: 'outbox' | 'delayed' | 'stream' | 'retries' | 'dead' | 'discarded' | 'results' | 'receipts';
-  /** It has been searched before in this pass. */
+  /** It has been searched before in this pass, so a preview does not count it again. */
   isRepeat?: true;
   /** Each bounded step yields, even with nothing. */
   find(): AsyncGenerator<Copy[]>;
@@ -70,7 +70,7 @@ class PartitionPlaces {
 
   /** In the order in which messages move, so that one which moves on is met again. */
   async *inOrder(): AsyncGenerator<Place> {
-    yield this.#beside('delayed', FIND_DELAYED, REMOVE_DELAYED);
+    yield this.#inPartition('delayed', FIND_DELAYED, REMOVE_DELAYED);
     yield {
       name: 'stream',
       find: () => this.#search(this.#partition, FIND_IN_STREAM),
@@ -78,14 +78,14 @@ class PartitionPlaces {
     };
     for (const group of await this.#partition.readGroups()) {
       for (const name of ['retries', 'dead', 'discarded'] as const) yield this.#inGroup(name, group);
-      // A redrive moves a letter back.
+      // A redrive may meanwhile have moved a letter back to the retries.
       yield { ...this.#inGroup('retries', group), isRepeat: true };
       yield this.#results(new Group(this.#partition, group));
     }
-    yield this.#beside('receipts', FIND_RECEIPTS, REMOVE_RECEIPTS);
+    yield this.#inPartition('receipts', FIND_RECEIPTS, REMOVE_RECEIPTS);
   }
 
-  #beside(name: Place['name'], search: Search, removal: Script<unknown>): Place {
+  #inPartition(name: Place['name'], search: Search, removal: Script<unknown>): Place {
     return {
       name,
       find: () => this.#search(this.#partition, search),
@@ -128,7 +128,7 @@ class PartitionPlaces {
     } while (rest);
   }
 
-  /** An entry goes only once no group runs it, and a group may read it at any moment until then. */
+  /** The script deletes an entry only if no group has it pending. Others are removed from their groups, and tried again. */
   async #deleteEntries(all: string[]): Promise<void> {
     const partition = this.#partition;
     for (const batch of chunksOf(all, Math.ceil(MOST_CHECKS / (partition.groups.length + 4)))) {
@@ -152,7 +152,7 @@ class PartitionPlaces {
   async #removeFromGroup(name: string, all: string[]): Promise<void> {
     const known = this.#groups.get(name) ?? { group: new Group(this.#partition, name) };
     this.#groups.set(name, known);
-    // Only the followers of a single message are to go on at once. Those of a key or a tenant are erased next.
+    // When one message is erased, those behind it with its key may run. For a key or a tenant, they are erased next.
     const request = { selector: this.#selector, isLast: this.#selector.id !== undefined };
     for (const batch of chunksOf(all, BATCH)) {
       for (let refs = batch; refs.length > 0; ) {

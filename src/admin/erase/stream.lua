@@ -60,7 +60,8 @@ local function forget_skip(group, id)
   meta.groupBytes = meta.groupBytes - #json - RECORD_OVERHEAD
 end
 
-local function move_up(group, deleted)
+-- Counts the deleted entries that the group had yet to read as read, so that it does not take them for a loss.
+local function skip_deleted(group, deleted)
   local state = group.state
   for _, id in ipairs(deleted) do
     if Entry.before(state.cursor, id) then state.read = state.read + 1 end
@@ -97,7 +98,7 @@ function Stream.delete()
   if #deleted > 0 then
     call('XDEL', keys.log, unpack(deleted))
     Log.deleted(#deleted, bytes)
-    for _, group in ipairs(groups) do move_up(group, deleted) end
+    for _, group in ipairs(groups) do skip_deleted(group, deleted) end
     -- Positions are now estimates, so idle workers have to watch the stream itself.
     Partition.notify()
   end

@@ -33,7 +33,7 @@ local function resume_keys(key, tenant)
   return #members == 0
 end
 
--- A record that says nothing is deleted, at once or when workers have let go of the tenant's last message.
+-- Clears the tenant's settings and breaker. Its empty record is deleted once no worker holds a message of the tenant's.
 local function reset_tenant(name)
   local tenant = Tenants.get(name)
   if tenant.opened > 0 then Group.count('openBreakers', -1) end

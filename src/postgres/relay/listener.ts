@@ -5,12 +5,19 @@ import { TimeoutError } from '../../util/errors.js';
 import { pause, within } from '../../util/timers.js';
 import { formatDuration, SECOND } from '../../util/units.js';
 import { untilAborted } from '../pool.js';
-import { ASK_TO_BE_TOLD, FREE_CONNECTIONS, HEARTBEAT, LISTEN, LONGEST_SILENCE, SERVER_PROCESS } from '../sql/listen.js';
+import {
+  FREE_CONNECTIONS,
+  HEARTBEAT,
+  LISTEN,
+  LONGEST_SILENCE,
+  SERVER_PROCESS,
+  TAKE_LISTENER_LOCK,
+} from '../sql/listen.js';
 import type { RelayContext } from './context.js';
 
-const BEAT_EVERY = LONGEST_SILENCE / 3;
+const HEARTBEAT_EVERY = LONGEST_SILENCE / 3;
 const ANSWER_TIMEOUT = 10 * SECOND;
-const GOODBYE_TIMEOUT = SECOND;
+const CLOSE_TIMEOUT = SECOND;
 const RECONNECT = { base: 100, cap: 5 * SECOND };
 
 /** What the listener needs of `pg.Client`. */
@@ -38,18 +45,18 @@ function giveUp(): never {
 
 /**
  * Hears which topics have just had a row committed. That is only a hint, so no failure here makes the relay unhealthy.
- * It has a connection of its own, since it would take one of the pool's for good.
+ * It opens a connection of its own, since one from the pool would never be given back.
  */
 export class Listener {
   readonly #context: RelayContext;
   readonly #source: ClientSource;
-  readonly #hear: (topic: string) => void;
+  readonly #onCommit: (topic: string) => void;
   #failures = 0;
 
-  constructor(context: RelayContext, pool: PgPool, hear: (topic: string) => void) {
+  constructor(context: RelayContext, pool: PgPool, onCommit: (topic: string) => void) {
     this.#context = context;
     this.#source = pool as PgPool & ClientSource;
-    this.#hear = hear;
+    this.#onCommit = onCommit;
   }
 
   /** Listens until the relay is stopping, or finds that it cannot. */
@@ -85,26 +92,26 @@ export class Listener {
     const answer = <T>(call: Promise<T>): Promise<T> => within(ANSWER_TIMEOUT, untilAborted(call, over.signal), giveUp);
     stopping.addEventListener('abort', stop);
     client.on('error', (error) => over.abort(error));
-    client.on('notification', ({ payload }) => this.#hear(payload));
+    client.on('notification', ({ payload }) => this.#onCommit(payload));
 
     try {
       await answer(client.connect());
-      // A pooler makes up the number that it gives. LISTEN and the lock would stay on a session that others go on to use.
+      // A pooler gives its clients a made-up process id. Behind one, LISTEN and the lock would stay on a shared session.
       const { rows } = await answer(client.query(SERVER_PROCESS));
       if (rows[0]?.pid !== String(client.processID)) {
         return logger.info({}, 'The outbox relay is behind a pooler, so it finds new rows by polling alone');
       }
       await answer(client.query(LISTEN));
-      await answer(client.query(ASK_TO_BE_TOLD));
+      await answer(client.query(TAKE_LISTENER_LOCK));
       this.#failures = 0;
       for (;;) {
-        await pause(BEAT_EVERY, over.signal);
+        await pause(HEARTBEAT_EVERY, over.signal);
         over.signal.throwIfAborted();
         await answer(client.query(HEARTBEAT));
       }
     } finally {
       stopping.removeEventListener('abort', stop);
-      await within(GOODBYE_TIMEOUT, client.end(), () => client.unref());
+      await within(CLOSE_TIMEOUT, client.end(), () => client.unref());
     }
   }
 }

@@ -15,13 +15,13 @@ const CHECK_EVERY = SECOND;
 const QUIET_SURVEYS = 3;
 const REPORT_EVERY = 3 * SECOND;
 const SEARCH_EVERY = 3 * SECOND;
-/** Work that turns out slow rests for a multiple of its time, up to a limit, so that it cannot hog the database. */
-const REST = { perWork: 20, longest: 10 * SECOND };
-/** Every message waits for the next poll. */
-const POLL_REST = { perWork: 5, longest: 75 };
+/** A loop pauses for a multiple of the time that its work took, up to a limit, so that it cannot hog the database. */
+const PACE = { perWork: 20, longest: 10 * SECOND };
+/** The poll's pause is shorter, since a row that nobody announces waits for it. */
+const POLL_PACE = { perWork: 5, longest: 75 };
 const NO_ROWS: OutboxFigures = { pending: 0, processing: 0, setAside: 0, oldestAgeMs: 0 };
 
-/** All that a relay does again and again, until it is stopped. */
+/** The relay's periodic tasks. Each repeats until the relay stops, and makes it unhealthy for as long as it fails. */
 export class Loops {
   /** Resolves once the relay is stopping and no work is under way. */
   readonly ended: Promise<void>;
@@ -37,12 +37,12 @@ export class Loops {
     this.#context = context;
     this.#scheduler = new Scheduler(context);
     const { keepDelivered, keepInbox, waiting } = context;
-    // These get their turns before the idle topics that the first survey finds.
+    // Topics that have pending rows get their turns before the idle ones that the first survey finds.
     this.#noteWaiting();
     this.ended = Promise.all([
-      this.#repeat('poll', poll, () => this.#poll(), POLL_REST),
+      this.#repeat('poll', poll, () => this.#poll(), POLL_PACE),
       this.#repeat('search', SEARCH_EVERY, () => waiting.searchFromStart()),
-      this.#repeat('survey', CHECK_EVERY, () => this.#survey(), { ...REST, longest: CHECK_EVERY }),
+      this.#repeat('survey', CHECK_EVERY, () => this.#survey(), { ...PACE, longest: CHECK_EVERY }),
       this.#repeat('eviction', CHECK_EVERY * QUIET_SURVEYS, () => this.#checkEviction(eviction)),
       this.#repeat('count', REPORT_EVERY, () => this.#count()),
       this.#repeat('prune outbox', Math.min(keepDelivered / 4, MINUTE), () => pruneOutbox(context)),
@@ -64,7 +64,7 @@ export class Loops {
     return this.#errors.values().next().value;
   }
 
-  async #repeat(task: string, every: number, work: () => Promise<void>, { perWork, longest } = REST): Promise<void> {
+  async #repeat(task: string, every: number, work: () => Promise<void>, { perWork, longest } = PACE): Promise<void> {
     const { stopping, logger } = this.#context;
     for (let failures = 0; !stopping.aborted; ) {
       const start = performance.now();
@@ -79,8 +79,8 @@ export class Loops {
         this.#errors.set(task, error);
         failures++;
       }
-      const rest = Math.max(every, Math.min(perWork * (performance.now() - start), longest));
-      await pause(failures > 0 ? backoffDelay(RETRY, failures) : rest, stopping);
+      const gap = Math.max(every, Math.min(perWork * (performance.now() - start), longest));
+      await pause(failures > 0 ? backoffDelay(RETRY, failures) : gap, stopping);
     }
   }
 
@@ -94,7 +94,7 @@ export class Loops {
     for (const name of this.#context.waiting.topics) this.#scheduler.notePending(name);
   }
 
-  /** One statement reads the checkpoints of every topic. */
+  /** Reads every topic's checkpoints in one statement, and has them compared with Redis's, which is how a loss is found. */
   async #survey(): Promise<void> {
     const readAt = performance.now();
     const byTopic = new Map<string, SurveyedCheckpoint[]>();

@@ -9,11 +9,11 @@ import { hasRowsOf, readLostLetters } from '../sql/rows.js';
 import { type Batch, toBatch } from './batch.js';
 import type { RelayContext } from './context.js';
 import { setAside } from './set-aside.js';
-import { putLettersBack, type Step, takeStep } from './step.js';
+import { restoreLetters, type Step, takeStep } from './step.js';
 
 const MOST_BATCH_BYTES = MB;
 
-/** How long a step is left to the relay that took it, and so how long a relay stands back for another. */
+/** How long a relay has to record its step in PostgreSQL before another does that for it. */
 const RIVAL_TIMEOUT = 500;
 const FULL_PAUSE = 100;
 
@@ -57,7 +57,7 @@ export class PartitionRelay {
     const connection = await this.partition.connection();
     const hasLetters = this.#lacksLetters && (await this.#restoreAllLetters(connection, known));
     const isRefused = this.#lacksLetters && !hasLetters;
-    // A row that is shared out among new partitions gets its name only now, so its letters come with its batch.
+    // If the number of partitions has changed, a lost row gets its position only now, so its letters go with its batch.
     const isReady = batch && !isRefused && (await this.#restoreLetters(connection, known, batch));
     const request = { outbox, known, hasLetters, batch: isReady ? batch : undefined };
     const result = await takeStep(this.partition, connection, request);
@@ -79,10 +79,12 @@ export class PartitionRelay {
     return false;
   }
 
-  withhold(milliseconds: number): void {
+  /** Offers the partition no rows for a while. Unlike a backoff, this asks for no step at the end. */
+  deferRows(milliseconds: number): void {
     this.backsOffUntil = Math.max(this.backsOffUntil, performance.now() + milliseconds);
   }
 
+  /** How long a delivered row is kept. */
   get #keep(): number {
     return Math.max(this.#context.keepDelivered, this.partition.limits.dedupWindow);
   }
@@ -120,19 +122,22 @@ export class PartitionRelay {
   async #restoreLetters(connection: Connection, known: SavedCheckpoint, { letters }: Batch): Promise<boolean> {
     const request = { outbox: this.#context.outbox, known };
     for (const [group, lost] of letters) {
-      if (!(await putLettersBack(this.partition, group, connection, request, lost))) return false;
+      if (!(await restoreLetters(this.partition, group, connection, request, lost))) return false;
     }
     return true;
   }
 
-  /** If PostgreSQL still has the checkpoint that Redis was found without, no relay came between, and Redis lost it. */
+  /**
+   * Redis does not have the known checkpoint. If PostgreSQL's has moved on, another relay has only taken a step.
+   * Otherwise writes were lost, and the republishing begins.
+   */
   async #recover(known: SavedCheckpoint, { found, absent }: { found: string; absent: string[] }): Promise<void> {
     const { db, outbox, logger } = this.#context;
     const { partition } = this;
     const current = (await readCheckpoints(db, known.topic))[known.partition];
     if (current?.token !== known.token) return this.#backOff(RIVAL_TIMEOUT);
 
-    // These first, since only PostgreSQL is sure to know where each started.
+    // Lost groups are created first, since only PostgreSQL is sure to know where each one started.
     for (const { name, start } of known.groups) {
       if (absent.includes(name)) await partition.createGroup(name, start);
     }

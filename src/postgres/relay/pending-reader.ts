@@ -11,9 +11,10 @@ export interface Reading {
 }
 
 /** A reading of fewer rows is unlikely to have a backlog behind it. */
-const BACKLOG_SIGN = 200;
+const FEWEST_IN_BACKLOG = 200;
 
-const shapeOf = ({ last, groups, erasedAt }: SavedCheckpoint): unknown => [last, groups, erasedAt];
+/** The parts of a checkpoint that a batch depends on. */
+const basisOf = ({ last, groups, erasedAt }: SavedCheckpoint): unknown => [last, groups, erasedAt];
 
 /** Reads a topic's pending rows. In a backlog it prepares each reading while the one before is being relayed. */
 export class PendingReader {
@@ -33,26 +34,29 @@ export class PendingReader {
     const { db, waiting } = this.#context;
     // What was read ahead is next only if the reading before it, and nothing else, has been relayed since, and
     // no row has been erased.
-    const isInStep = this.#isLastRelayed && isDeepStrictEqual(this.#ahead?.at.map(shapeOf), open.map(shapeOf));
+    const isInStep = this.#isLastRelayed && isDeepStrictEqual(this.#ahead?.at.map(basisOf), open.map(basisOf));
     const early = isInStep ? await this.#ahead?.reading : undefined;
     this.#ahead = undefined;
     this.#isLastRelayed = false;
 
     const read = async (): Promise<OutboxRow[]> =>
       open.length > 0 ? readPending(db, waiting.bookmark, open, count, bytes) : [];
-    return early?.rows.length ? early : this.#shareOut(await read(), open, count);
+    return early?.rows.length ? early : this.#byPartition(await read(), open, count);
   }
 
   /** Starts on the reading that follows one made for all partitions. */
   readAhead({ rows, batches }: Reading, checkpoints: SavedCheckpoint[], bytes: number): void {
-    if (rows.length < BACKLOG_SIGN) return;
+    if (rows.length < FEWEST_IN_BACKLOG) return;
     const at = checkpoints.map((before) => {
       const { last } = batches.get(before.partition) ?? before;
       return { ...before, sent: last, last };
     });
     const { db, waiting } = this.#context;
     const following = readFollowing(db, waiting.bookmark, this.#topic, rows, bytes);
-    this.#ahead = { at, reading: following.then((next) => this.#shareOut(next, at, at.length)).catch(() => undefined) };
+    this.#ahead = {
+      at,
+      reading: following.then((next) => this.#byPartition(next, at, at.length)).catch(() => undefined),
+    };
   }
 
   /** Says that this relay has added and recorded every batch of the last reading. */
@@ -60,7 +64,7 @@ export class PendingReader {
     this.#isLastRelayed = true;
   }
 
-  #shareOut(rows: OutboxRow[], checkpoints: SavedCheckpoint[], count: number): Reading {
+  #byPartition(rows: OutboxRow[], checkpoints: SavedCheckpoint[], count: number): Reading {
     const batches = new Map<number, Batch>();
     for (const at of checkpoints) {
       const own = rows.filter(({ slot }) => slot % count === at.partition);

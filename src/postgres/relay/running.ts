@@ -8,7 +8,7 @@ export interface RunningRelay {
   error(): string | undefined;
 }
 
-/** It is registered, since in CommonJS each entry point is a bundle of its own. */
+/** The symbol is registered, since in CommonJS each entry point is a bundle of its own. */
 const RELAYS = Symbol.for('ackline.relays');
 
 /** The relays that run on a bus. */

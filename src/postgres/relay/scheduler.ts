@@ -21,9 +21,9 @@ interface Entry {
   error?: string;
 }
 
-/** Gives the topics that have work their rounds, in turn and a few at a time. */
+/** Runs the topics that have work in turn, a few at a time. One turn is a round: a step on each partition that needs one. */
 export class Scheduler {
-  /** No round starts while this is set. */
+  /** Set while Redis may evict keys. No round starts meanwhile. */
   isHeld = false;
 
   readonly #context: RelayContext;

@@ -1,4 +1,4 @@
--- The relay's call.
+-- The Redis half of a relay's step. sql/checkpoints.ts has the PostgreSQL half.
 
 local Checkpoint = require('postgres.relay.checkpoint')
 local OutboxGroups = require('postgres.relay.outbox-groups')
@@ -68,14 +68,14 @@ function Step.take()
 
   local page
   if is_lost then
-    -- An older checkpoint vouches for the rows up to it, if nothing has happened to the stream or a group since, and
-    -- nothing has been redriven: what it has as a discard would be owed, and never run.
-    local is_sound = found and known.redriven <= found.step and found.step <= known.step and not is_damaged()
+    -- If Redis has an older checkpoint, it still has the rows up to that one, unless the stream or a group has changed.
+    -- A later redrive also rules that out: Redis would have the message as a discard again, and never run it.
+    local is_intact = found and known.redriven <= found.step and found.step <= known.step and not is_damaged()
     for _, group in ipairs(groups) do
-      is_sound = is_sound and (not was[group.name] or was[group.name].created == group.created)
+      is_intact = is_intact and (not was[group.name] or was[group.name].created == group.created)
     end
-    local vouched = is_sound and (Checkpoint.is_confirmed() and found.sent or math.min(found.sent, found.before))
-    checkpoint.sent = math.min(known.sent, vouched or 0)
+    local surviving = is_intact and (Checkpoint.is_confirmed() and found.sent or math.min(found.sent, found.before))
+    checkpoint.sent = math.min(known.sent, surviving or 0)
     -- If it was PostgreSQL that lost writes, their positions must not be given to other rows.
     if found then
       checkpoint.step, checkpoint.last = math.max(known.step, found.step) + 1, math.max(known.last, found.last)

@@ -42,6 +42,7 @@ export interface RowReceipt {
 export interface Step {
   previous: string;
   checkpoint: Checkpoint;
+  /** Whether a group has been created or deleted since the step before. */
   regrouped: boolean;
   /** The `rows` of its batch, or nothing if it had none. */
   rows: string;
@@ -113,7 +114,8 @@ type RawResult = PartitionState & { groups: GroupList } & (
 const STEP = new Script<RawResult>(ON_PARTITION, stepLua, 'take');
 const RESTORE_LETTERS = new Script<{ restored: boolean }>(ON_GROUP, restoreLettersLua, 'letters');
 
-const AUDIENCE_KEYS = ['state', 'bodies', 'ages', 'dead'] as const;
+/** The keys of each group that outbox-groups.lua reads, in its order. */
+const KEYS_PER_GROUP = ['state', 'bodies', 'ages', 'dead'] as const;
 
 /** Whether a topic, a partition or a group has been lost or deleted. */
 export const isNotFound = (error: unknown): boolean => error instanceof AcklineError && error.code === 'NOT_FOUND';
@@ -146,7 +148,7 @@ export async function takeStep(
   const searched: Record<string, string> = Object.create(null);
   for (;;) {
     const names = [...new Set([...partition.groups, ...request.known.groups.map(({ name }) => name)])];
-    const keys = names.flatMap((name) => AUDIENCE_KEYS.map((key) => partition.keys.ofGroup(key, name)));
+    const keys = names.flatMap((name) => KEYS_PER_GROUP.map((key) => partition.keys.ofGroup(key, name)));
     const header = {
       ...request,
       names,
@@ -171,7 +173,7 @@ export interface LostLetter extends RelayedMessage {
 }
 
 /** Returns false, with nothing done, unless Redis is at the checkpoint and PostgreSQL has heard of every redrive. */
-export async function putLettersBack(
+export async function restoreLetters(
   partition: Partition,
   name: string,
   connection: Connection,

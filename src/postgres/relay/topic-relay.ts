@@ -65,7 +65,7 @@ export class TopicRelay {
         return !this.#isCaughtUp;
       }
       if (!(await this.#attach())) return 'gone';
-      // It keeps its turn, or no row would be sent until every other topic had been attached too.
+      // These steps share one round, or no row would be sent until every other topic had been attached too.
       let more = await this.#stepFrom(undefined, hasPending);
       for (let steps = 1; more && this.isAttached && steps < FIRST_STEPS; steps++) {
         more = await this.#stepFrom(undefined, true);
@@ -118,19 +118,19 @@ export class TopicRelay {
       return batch !== undefined || (!onlyBatches && relay.dueAt <= now) ? relay.step(at, batch) : false;
     });
     const results = await Promise.allSettled(steps);
-    const sound = available.filter((_, index) => results[index]?.status === 'fulfilled').map((at) => at.partition);
-    if (rows.length > 0 && sound.length > 0 && sound.length < available.length) {
+    const working = available.filter((_, index) => results[index]?.status === 'fulfilled').map((at) => at.partition);
+    if (rows.length > 0 && working.length > 0 && working.length < available.length) {
       // The backlog of a partition that keeps failing would fill every reading, so the others get one of their own.
       const current = await readCheckpoints(db, this.name);
-      const others = current.filter((at) => sound.includes(at.partition));
+      const others = current.filter((at) => working.includes(at.partition));
       if (current.length === this.#relays.length) await this.#stepAll(others, true);
     }
     if ((await Promise.all(steps)).filter(Boolean).length === batches.size) this.#reader.noteRelayed();
 
     // The read was slow, since it had to skip the backlog of a partition that takes no rows. So the next one waits.
-    if (!isAllOpen) for (const at of open) relayOf(at).withhold(took);
+    if (!isAllOpen) for (const at of open) relayOf(at).deferRows(took);
 
-    // Someone has changed the settings, and PostgreSQL's copy is to follow.
+    // If someone has changed the settings, the topic is attached again, which updates PostgreSQL's copy of them.
     const known = this.stored?.listing.revision ?? Infinity;
     for (const relay of this.#relays) {
       if (relay.revision > known) this.isAttached = false;
@@ -169,7 +169,7 @@ export class TopicRelay {
   }
 
   async #adopt(stored: StoredTopic): Promise<void> {
-    // Neither the copy nor the topic that replaces it may be one that was deleted meanwhile.
+    // An operator may delete the topic at any moment, so each try checks the copy and the topic in Redis for that.
     for (let isSaved = false; !isSaved; ) {
       const copy = await this.#readLiveCopy();
       await stored.restore();

@@ -19,7 +19,7 @@ export class WaitingRows {
     return Object.keys(this.#bookmark.turns);
   }
 
-  /** Delayed rows that have fallen due join the back of the line for next time. */
+  /** Looks for new rows, and makes the delayed rows that are due pending, for the next poll to find. */
   async poll(): Promise<void> {
     const earlier = this.#bookmark;
     const current = await readBookmark(this.#db, earlier);

@@ -1,5 +1,6 @@
 import type { Database } from '../pool.js';
 import type { Checkpoint, RowReceipt, Step } from '../relay/step.js';
+import { escapeNonAscii } from './inline.js';
 
 /** PostgreSQL's copy of a checkpoint. */
 export interface SavedCheckpoint extends Checkpoint {
@@ -57,6 +58,9 @@ const expiry = (outcomes: string): string => `now() + greatest(
   $5::float8 * interval '1 ms', CASE WHEN ${outcomes} @@ '$.* == "discarded"' THEN 8 * interval '24 hours' END
 )`;
 
+// $6 to $9 are the new token, step, sent and last, $10 whether the groups changed, $11 the rows that were sent and $14
+// their positions, $12 the rows that have receipts and $13 what those say, and $15 whether one tells of a redrive.
+//
 // Rows are found by their primary key alone and never joined to a list: the table's statistics are always out of date.
 // A row that is sent for the second time may be one that every group has settled, and then no receipt will come for it.
 // A row that was set aside still takes receipts, since its dead letters can be redriven meanwhile.
@@ -74,7 +78,7 @@ const COMMIT = `
         CASE WHEN NOT done THEN letters END,
         CASE WHEN done THEN ${expiry('outcomes')} ELSE expires_at END
       FROM (SELECT ($14::jsonb->(seq::text))::bigint AS place OFFSET 0) AS given,
-        LATERAL (SELECT outcomes IS NOT NULL AND ${isDelivered('outcomes', 'place')} AS done OFFSET 0) AS verdict
+        LATERAL (SELECT outcomes IS NOT NULL AND ${isDelivered('outcomes', 'place')} AS done OFFSET 0) AS delivery
     )
     WHERE seq = ANY ($11::bigint[]) AND EXISTS (SELECT FROM won)
   ), settled AS (
@@ -86,7 +90,7 @@ const COMMIT = `
         CASE WHEN done THEN ${expiry('merged')} ELSE expires_at END
       FROM (SELECT $13::jsonb->(seq || ':' || position) AS news OFFSET 0) AS receipt,
         LATERAL (SELECT coalesce(outcomes, '{}') || (news->'outcomes') AS merged OFFSET 0) AS merging,
-        LATERAL (SELECT ${isDelivered('merged')} AS done OFFSET 0) AS verdict
+        LATERAL (SELECT ${isDelivered('merged')} AS done OFFSET 0) AS delivery
     )
     WHERE seq = ANY ($12::bigint[]) AND $13::jsonb ? (seq || ':' || position)
       AND (state <> 'pending' OR seq <> ALL ($11::bigint[])) AND topic = $1 AND partition = $2 AND EXISTS (SELECT FROM won)
@@ -122,20 +126,19 @@ export const rowName = (outbox: string, seq: string, position: number): string =
 
 const ROW_NAME = /^\w+:((\d{1,18}):\d+)$/;
 
-interface News {
+interface RowUpdate {
   outcomes: Record<string, string>;
   /** As text, since jsonb cannot hold all that an error message can. */
   letters?: Record<string, string>;
 }
 
 /** JSON that a database of any encoding can hold. */
-const toAscii = (value: object): string =>
-  JSON.stringify(value).replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+const toAscii = (value: object): string => escapeNonAscii(JSON.stringify(value));
 
 /** Each group's latest outcome for each row, by the row's `seq` and position. */
-function foldReceipts(receipts: RowReceipt[]): { seqs: string[]; news: Record<string, News> } {
+function foldReceipts(receipts: RowReceipt[]): { seqs: string[]; news: Record<string, RowUpdate> } {
   const seqs: string[] = [];
-  const news: Record<string, News> = {};
+  const news: Record<string, RowUpdate> = {};
   for (const { group, outcome, rows, ref, letter } of receipts) {
     for (const row of rows) {
       const [, place, seq] = ROW_NAME.exec(row) ?? [];

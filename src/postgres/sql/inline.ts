@@ -2,10 +2,12 @@
 
 const PARAMETER = /\$(\d+)/g;
 
-const toCode = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+/** JSON and PostgreSQL's escape strings both read these escapes. */
+export const escapeNonAscii = (text: string): string =>
+  text.replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
 /** It is plain ASCII, so it means the same whatever `standard_conforming_strings` and `client_encoding` are. */
-const quote = (text: string): string => `E'${text.replace(/['\\]/g, '$&$&').replace(/[^ -~]/g, toCode)}'`;
+const quote = (text: string): string => `E'${escapeNonAscii(text.replace(/['\\]/g, '$&$&'))}'`;
 
 const toElement = (value: unknown): string => `"${String(value).replace(/["\\]/g, '\\$&')}"`;
 

@@ -35,6 +35,6 @@ export const LISTEN = `
   LISTEN ackline_outbox`;
 
 /** Writers notify only while some session has this lock. */
-export const ASK_TO_BE_TOLD = "SELECT FROM pg_advisory_lock_shared(hashtext('ackline.listening'), 0)";
+export const TAKE_LISTENER_LOCK = "SELECT FROM pg_advisory_lock_shared(hashtext('ackline.listening'), 0)";
 
 export const HEARTBEAT = 'SELECT';

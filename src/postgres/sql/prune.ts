@@ -77,7 +77,7 @@ export function findOldInboxes(db: Database, age: number): Promise<Inbox[]> {
   return db.read(INBOXES, [age]);
 }
 
-/** Makes those of the rows that are older than `age` new again. */
+/** Sets `seen_at` to now in the rows with these ids, where it is older than `age`. */
 export async function renewInInbox(db: Database, { topic, group }: Inbox, ids: string[], age: number): Promise<void> {
   await db.write(RENEW, [topic, group, age, ids]);
 }

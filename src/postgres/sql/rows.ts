@@ -56,7 +56,7 @@ const firstRows = (bytes: string, position: string, condition: string, order: st
   ) AS sized
   WHERE coalesce(before, 0) < ${bytes}`;
 
-/** $1 to $4 are what `lineOf` gives. */
+/** $1 to $4 are what `bookmarkValues` gives. */
 const IS_PENDING = `state = 'pending' AND topic = $3 AND turn >= ${firstTurn('$3', '$4')}`;
 
 // A batch is right only for the checkpoint that was current when it was read, so the one statement checks that too.
@@ -78,7 +78,7 @@ const IS_LOST = "state = 'processing' AND topic = $2 AND partition = $3 AND posi
 const LOST = firstRows('$1', 'position', IS_LOST, 'position');
 const LOST_LETTERS = firstRows('$1', 'position', `${IS_LOST} AND letters IS NOT NULL`, 'position');
 
-function lineOf({ session, snapshot, turns }: Bookmark, topic = ''): unknown[] {
+function bookmarkValues({ session, snapshot, turns }: Bookmark, topic = ''): unknown[] {
   return [session, snapshot, topic, Object.hasOwn(turns, topic) ? turns[topic] : null];
 }
 
@@ -105,7 +105,7 @@ export function readPending(
   count: number,
   bytes: number,
 ): Promise<OutboxRow[]> {
-  return readRows(db, PENDING, [...lineOf(from, at[0]?.topic), bytes, count, at.map(({ token }) => token)]);
+  return readRows(db, PENDING, [...bookmarkValues(from, at[0]?.topic), bytes, count, at.map(({ token }) => token)]);
 }
 
 /** The rows that will be next once those given have been relayed. */
@@ -116,7 +116,7 @@ export function readFollowing(
   rows: OutboxRow[],
   bytes: number,
 ): Promise<OutboxRow[]> {
-  return readRows(db, FOLLOWING, [...lineOf(from, topic), bytes, `{${rows.map(({ seq }) => seq)}}`]);
+  return readRows(db, FOLLOWING, [...bookmarkValues(from, topic), bytes, `{${rows.map(({ seq }) => seq)}}`]);
 }
 
 /** What a topic's first pending rows say of it. */

@@ -18,7 +18,7 @@ const ADD_CHECKPOINTS = `
   INSERT INTO ackline.checkpoints (topic, partition, step, last, groups)
   SELECT $1, generate_series(0, $2 - 1), $3, $4, $5`;
 
-const UNSEND = `
+const MAKE_PENDING_AGAIN = `
   UPDATE ackline.outbox
   SET state = 'pending', queued_by = DEFAULT, partition = NULL, position = NULL, outcomes = coalesce((
     SELECT jsonb_object_agg(recipient->>'name', 'skipped'::text) FROM jsonb_array_elements($3) AS recipient
@@ -54,7 +54,7 @@ export function saveTopic(db: Database, { name, listing, partitions }: StoredTop
     const old = await rows<OldCheckpoint>(removal, [name]);
     const groups = new Map<string, Recipient>();
     for (const checkpoint of old) {
-      await rows(UNSEND, [name, checkpoint.partition, checkpoint.groups]);
+      await rows(MAKE_PENDING_AGAIN, [name, checkpoint.partition, checkpoint.groups]);
       for (const group of JSON.parse(checkpoint.groups))
         groups.set(group.name, { ...group, start: BEFORE_ALL, startPosition: 0 });
     }
