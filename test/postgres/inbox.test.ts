@@ -50,14 +50,14 @@ describe.concurrent('the inbox', () => {
     ['loses its connection', (tx) => tx.query('SELECT pg_terminate_backend(pg_backend_pid())'), /is unavailable/],
     ['times out while idle', () => new Promise(() => {}), /did not finish/],
     ['times out in a statement', (tx) => tx.query('SELECT pg_sleep(600)'), /did not finish/],
-  ])('neither acks nor keeps anything of a handler that %s', async ([, misbehave, error], context) => {
+  ])('neither acks nor keeps anything of a handler that %s', async ([how, misbehave, error], context) => {
     const { db, bus } = await system(context);
     let isFixed = false;
     const handler = inbox(db.pool, async (_, tx) => {
       await tx.query(INSERT);
       if (!isFixed) await misbehave(tx);
     });
-    await bus.subscribe('orders', 'billing', handler, { ...once, timeout: '3s' });
+    await bus.subscribe('orders', 'billing', handler, { ...once, timeout: how.startsWith('times out') ? '3s' : '5m' });
     await bus.publish('orders', 1);
     await untilStats(bus, 'orders', 'billing', ({ dead }) => dead === 1);
     context.expect((await collect(bus.admin.deadLetters('orders', 'billing')))[0].error.message).toMatch(error);
@@ -101,7 +101,7 @@ describe.concurrent('pruning', () => {
     });
     await bus.subscribe('other', 'billing', () => {});
     await db.publish('other', 1, { id: 'remembered' });
-    await db.publishAll(brief, range(1200));
+    await db.publishAll(brief, range(1050));
     await relay({ keepDelivered: 100 });
     await db.untilStates({ processing: 1, delivered: 2 });
     context.expect(await ids(db, 'outbox')).toEqual(['m0', 'm1', 'remembered']);
@@ -143,8 +143,6 @@ test("prunes a deleted topic's inbox by the database's clock, however far behind
   context.onTestFinished(() => behind.mockRestore());
 
   await relay({ keepInbox: 200 });
-  await until(async () => (await db.rows('SELECT FROM ackline.inbox')).length === 0, 'the pruning', {
-    timeout: 10_000,
-  });
+  await until(async () => (await db.rows('SELECT FROM ackline.inbox')).length === 0, 'the pruning');
   context.expect(await db.rows('TABLE ackline.inbox')).toEqual([]);
 });

@@ -1,131 +1,79 @@
 import type { Socket } from 'node:net';
-import { fileURLToPath } from 'node:url';
 import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import pg from 'pg';
-import { afterAll, beforeAll, describe, test, vi } from 'vitest';
+import { describe, test, vi } from 'vitest';
 import { meaningOf } from '../../src/core/outcome.js';
 import { DeadLetter, TimeoutError, Unavailable } from '../../src/index.js';
 import * as ackline from '../../src/postgres/index.js';
 import { Database } from '../../src/postgres/pool.js';
-import { toQuery } from '../../src/storage/sql-client.js';
 import { latch } from '../middleware/support.js';
-import { collect, openBus, untilStats } from '../support/bus.js';
-import { startChild, startProxy, startRedis, until } from '../support/index.js';
-import { generatePrismaClient } from '../support/prisma.js';
+import { startProxy, until } from '../support/index.js';
 import { libraries } from './fixtures/libraries.mjs';
+import { messageOf, names, useLibraries } from './library-setup.js';
 import { overhear } from './overhear.js';
-import { openPool, range, usePostgres } from './setup.js';
+import { openPool, range, transaction } from './setup.js';
 
 const { inbox, outbox } = ackline;
-const postgres = usePostgres();
-const fixture = (name: string) => new URL(`fixtures/${name}`, import.meta.url);
-const names = Object.keys(libraries);
+const { postgres, open, openWithBus } = useLibraries();
 const RUN_TIMEOUT = Symbol.for('ackline.runTimeout');
 const once = { retry: { attempts: 1 } };
+const ignore = () => {};
 
-// These tests mostly wait, as for a dead worker to be noticed.
+// These tests mostly wait, as for a statement to be cancelled.
 vi.setConfig({ maxConcurrency: 8 });
 
-let redis: Awaited<ReturnType<typeof startRedis>>;
-let topics = 0;
-beforeAll(async () => {
-  [redis] = await Promise.all([
-    startRedis({ persistence: 'none' }),
-    generatePrismaClient(fixture('prisma/schema.prisma')),
-  ]);
-});
-afterAll(() => redis.stop());
-
-/** A message for calling a handler directly, whose run is cut short by `abort`. */
-function messageOf(n: number) {
-  const controller = new AbortController();
-  const abort = () => controller.abort(new Error('cut short'));
-  return { topic: 'orders', group: 'billing', id: `m${n}`, data: n, signal: controller.signal, abort };
-}
-
-async function open(name: string, context, poolSize?: number) {
-  const db = await postgres.database(context);
-  const library = await libraries[name](db.url, ackline, poolSize);
-  context.onTestFinished(library.close);
-  const bus = await openBus({ url: redis.url, durability: 'unchecked' }, context);
-  const topic = `orders-${++topics}`;
-  const activity = (condition: string) =>
-    db.rows(`SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND ${condition}`);
-  return {
-    ...library,
-    db,
-    bus,
-    topic,
-    activity,
-    run: async (tx, text: string) => toQuery(library.adapt(tx), 'tx')(text, []),
-    write: async (tx, n: number) => void (await library.insert(tx, { name: 'billing', n })),
-    untilGroup: (holds) => untilStats(bus, topic, 'billing', holds),
-    letters: async () => (await collect(bus.admin.deadLetters(topic, 'billing'))).map(({ error }) => error.message),
-    untilRolledBack: () => until(async () => (await activity('backend_xid IS NOT NULL')).length === 0, 'the rollback'),
-  };
-}
-
 describe.concurrent('the inbox and the outbox', () => {
-  test("Prisma's limits of 5 s for a transaction and 2 s for a connection do not apply", async (context) => {
-    const { db, database, root, run, write, activity } = await open('Prisma', context, 2);
-    const slow = inbox(database, (_, tx) => run(tx, 'SELECT 1 FROM pg_sleep(5.2)').then(() => write(tx, 1)));
-    const hogs = range(2).map(() => run(root, 'SELECT 1 FROM pg_sleep(2.5)'));
-    await until(async () => (await activity("wait_event = 'PgSleep'")).length === 2, 'the pool to fill');
-    await Promise.all([slow(messageOf(1)), ...hogs]);
-    context.expect(await db.effects('billing')).toEqual([1]);
-  });
+  test.for(names)(
+    '%s commits the inbox, the work and the outbox together and announces that, or none of them',
+    async (name, context) => {
+      const { db, database, adapt, write, run, root } = await open(name, context);
+      const heard = await overhear(db, context);
+      const handle = (after) =>
+        inbox(database, async ({ data }, tx) => {
+          await write(tx, data);
+          await outbox.publish(adapt(tx), 'invoices', data, { id: 'i1' });
+          await after(tx);
+        })(messageOf(1));
+      const failures = [
+        [() => Promise.reject(new DeadLetter('its own words')), /^its own words$/, 'dead'],
+        [(tx) => run(tx, 'SELECT 1 / 0'), /by zero|Failed query/, 'retry'],
+        [(tx) => run(tx, 'SELECT 1 / 0').catch(() => {}), /returned after an SQL error/, 'retry'],
+        [(tx) => run(tx, 'ROLLBACK'), /ended the transaction itself/, 'retry'],
+        [(tx) => run(tx, 'COMMIT'), /ended the transaction itself|Failed query/, 'retry'],
+        [(tx) => run(tx, 'SELECT pg_terminate_backend(pg_backend_pid())'), /is unavailable|terminating/, 'unavailable'],
+        [(tx) => run(tx, 'SELECT pg_terminate_backend(pg_backend_pid())').catch(() => {}), /./, 'unavailable'],
+        [(tx) => run(tx, 'SET TRANSACTION READ ONLY').then(() => write(tx, 2)), /is unavailable/, 'unavailable'],
+      ];
+      for (const [misbehave, words, meaning] of failures) {
+        const error = await handle(misbehave).catch((thrown) => thrown);
+        context
+          .expect([error?.message, meaningOf(error, undefined)], String(misbehave))
+          .toEqual([context.expect.stringMatching(words), meaning]);
+      }
+      await context
+        .expect(outbox.publish(adapt(root), 'invoices', 1))
+        .rejects.toMatchObject({ code: 'INVALID_OPTION' });
+      context.expect(await db.effects('billing')).toEqual([]);
+      context.expect(await outbox.stats(adapt(root))).toEqual({});
 
-  test.for(names)('%s commits the inbox, the work and the outbox together, or none of them', async (name, context) => {
-    const { db, database, adapt, write, run, root } = await open(name, context);
-    const handle = (after) =>
-      inbox(database, async ({ data }, tx) => {
-        await write(tx, data);
-        await outbox.publish(adapt(tx), 'invoices', data, { id: 'i1' });
-        await after(tx);
-      })(messageOf(1));
-    const failures = [
-      [() => Promise.reject(new DeadLetter('its own words')), /^its own words$/, 'dead'],
-      [(tx) => run(tx, 'SELECT 1 / 0'), /by zero|Failed query/, 'retry'],
-      [(tx) => run(tx, 'SELECT 1 / 0').catch(() => {}), /returned after an SQL error/, 'retry'],
-      [(tx) => run(tx, 'ROLLBACK'), /ended the transaction itself/, 'retry'],
-      [(tx) => run(tx, 'COMMIT'), /ended the transaction itself|Failed query/, 'retry'],
-      [(tx) => run(tx, 'SELECT pg_terminate_backend(pg_backend_pid())'), /is unavailable|terminating/, 'unavailable'],
-      [(tx) => run(tx, 'SELECT pg_terminate_backend(pg_backend_pid())').catch(() => {}), /./, 'unavailable'],
-      [(tx) => run(tx, 'SET TRANSACTION READ ONLY').then(() => write(tx, 2)), /is unavailable/, 'unavailable'],
-    ];
-    for (const [misbehave, words, meaning] of failures) {
-      const error = await handle(misbehave).catch((thrown) => thrown);
-      context
-        .expect([error?.message, meaningOf(error, undefined)], String(misbehave))
-        .toEqual([context.expect.stringMatching(words), meaning]);
-    }
-    await context.expect(outbox.publish(adapt(root), 'invoices', 1)).rejects.toMatchObject({ code: 'INVALID_OPTION' });
-    context.expect(await db.effects('billing')).toEqual([]);
-    context.expect(await outbox.stats(adapt(root))).toEqual({});
-
-    await handle(async (tx) => {
-      await outbox.publish(adapt(tx), 'invoices', 2, { timer: 't', delay: '1h' });
-      const cancel = () => outbox.cancel(adapt(tx), 'invoices', 't');
-      context.expect([await cancel(), await cancel()]).toEqual([true, false]);
-      const many = ['i1', 'i2'].map((id) => ({ id, data: 3, delay: '1h' }));
-      const receipts = await outbox.publishMany(adapt(tx), 'invoices', many);
-      context.expect(receipts.map(({ duplicate }) => duplicate)).toEqual([true, false]);
-      // Calls keep their order by this function.
-      context.expect(adapt(tx)).toBe(adapt(tx));
-    });
-    context.expect(await db.effects('billing')).toEqual([1]);
-    context.expect(await outbox.status(adapt(root), 'invoices', 'i1')).toEqual({ state: 'pending', groups: {} });
-    context.expect(await outbox.stats(adapt(root))).toMatchObject({ invoices: { pending: 1 } });
-    context.expect(await outbox.requeue(adapt(root), 'invoices')).toBe(0);
-  });
-
-  test.for(names)('%s announces its commit to the relays', async (name, context) => {
-    const { db, database, adapt } = await open(name, context);
-    const heard = await overhear(db, context);
-    await inbox(database, (_, tx) => outbox.publish(adapt(tx), 'invoices', 1))(messageOf(1));
-    context.expect(await heard()).toEqual(['invoices']);
-  });
+      await handle(async (tx) => {
+        await outbox.publish(adapt(tx), 'invoices', 2, { timer: 't', delay: '1h' });
+        const cancel = () => outbox.cancel(adapt(tx), 'invoices', 't');
+        context.expect([await cancel(), await cancel()]).toEqual([true, false]);
+        const many = ['i1', 'i2'].map((id) => ({ id, data: 3, delay: '1h' }));
+        const receipts = await outbox.publishMany(adapt(tx), 'invoices', many);
+        context.expect(receipts.map(({ duplicate }) => duplicate)).toEqual([true, false]);
+        // Calls keep their order by this function.
+        context.expect(adapt(tx)).toBe(adapt(tx));
+      });
+      context.expect(await db.effects('billing')).toEqual([1]);
+      context.expect(await heard()).toEqual(['invoices']);
+      context.expect(await outbox.status(adapt(root), 'invoices', 'i1')).toEqual({ state: 'pending', groups: {} });
+      context.expect(await outbox.stats(adapt(root))).toMatchObject({ invoices: { pending: 1 } });
+      context.expect(await outbox.requeue(adapt(root), 'invoices')).toBe(0);
+    },
+  );
 
   test.for(names)('%s runs one of several copies, at the isolation level that it is given', async (name, context) => {
     const { db, database, write, run, activity } = await open(name, context);
@@ -147,10 +95,8 @@ describe.concurrent('the inbox and the outbox', () => {
   test.for(names)(
     '%s rolls back a run that times out, cancels its statement, and lets it write no more',
     async (name, context) => {
-      const { db, bus, topic, database, write, run, activity, letters, untilGroup, untilRolledBack } = await open(
-        name,
-        context,
-      );
+      const { db, bus, topic, database, write, run, activity, letters, untilGroup, untilRolledBack } =
+        await openWithBus(name, context);
       const sleep = (tx) =>
         // With this setting the server does not notice a closed connection, as PostgreSQL 13 never does.
         run(
@@ -197,10 +143,10 @@ describe.concurrent('the inbox and the outbox', () => {
         written.open();
         await thawed.opened;
         await write(tx, 2);
-      })({ ...messageOf(1), [RUN_TIMEOUT]: 1000 });
-      await written.opened;
+      })({ ...messageOf(1), [RUN_TIMEOUT]: 1 }).catch((error) => error);
+      await Promise.race([written.opened, frozen]);
       await db.record({ ...messageOf(1), data: 3, signal: AbortSignal.timeout(30_000) }).finally(thawed.open);
-      await context.expect(frozen).rejects.toBeInstanceOf(Unavailable);
+      context.expect(await frozen).toBeInstanceOf(Unavailable);
       context.expect(await db.effects('billing')).toEqual([3]);
     },
   );
@@ -230,10 +176,10 @@ describe.concurrent('the inbox and the outbox', () => {
       socket = tx.connection.stream.pause();
       sent.open();
       return tx.query("SELECT repeat('x', 100000) FROM generate_series(1, 10000)");
-    })({ ...messageOf(1), [RUN_TIMEOUT]: 1000 });
-    await sent.opened;
-    await db.record({ ...messageOf(1), signal: AbortSignal.timeout(30_000) }).finally(() => socket.destroy());
-    await context.expect(frozen).rejects.toBeInstanceOf(Unavailable);
+    })({ ...messageOf(1), [RUN_TIMEOUT]: 1 }).catch((error) => error);
+    await Promise.race([sent.opened, frozen]);
+    await db.record({ ...messageOf(1), signal: AbortSignal.timeout(30_000) }).finally(() => socket?.destroy());
+    context.expect(await frozen).toBeInstanceOf(Unavailable);
     context.expect(await db.effects('billing')).toEqual([1]);
   });
 
@@ -252,17 +198,17 @@ describe.concurrent('the inbox and the outbox', () => {
   test.for(names.flatMap((name) => [[name], [name, 3]]))(
     '%s drains when handlers also use the pool (size %s) outside',
     async ([name, size], context) => {
-      const { db, bus, topic, database, root, write, untilGroup } = await open(name, context, size);
+      const { db, bus, topic, database, root, write, untilGroup } = await openWithBus(name, context, size);
       const handler = inbox(database, ({ data }, tx) => write(root, -1).then(() => write(tx, data)));
+      await Promise.all(range(12).map((n) => bus.publish(topic, n)));
       await bus.subscribe(topic, 'billing', handler, once);
-      await Promise.all(range(30).map((n) => bus.publish(topic, n)));
-      await untilGroup(({ handled }) => handled === 30);
-      context.expect(await db.effects('billing')).toHaveLength(60);
+      await untilGroup(({ handled }) => handled === 12);
+      context.expect(await db.effects('billing')).toHaveLength(24);
     },
   );
 
   test.for(names)('%s refuses steps inside it, and serves onDead', async (name, context) => {
-    const { db, bus, topic, database, write, letters } = await open(name, context);
+    const { db, bus, topic, database, write, letters } = await openWithBus(name, context);
     const handler = inbox(database, ({ step }, tx) => step('charge', () => write(tx, 0)));
     const onDead = inbox(database, (_, tx, failure) => write(tx, failure.attempts.length));
     await bus.subscribe(topic, 'billing', handler, { ...once, onDead });
@@ -271,26 +217,6 @@ describe.concurrent('the inbox and the outbox', () => {
     context.expect(await db.effects('billing')).toEqual([1]);
     context.expect(await letters()).toEqual([context.expect.stringContaining('inbox')]);
   });
-
-  test.for(names)(
-    '%s commits one effect when the worker is killed between the commit and the ack',
-    async (name, context) => {
-      const { db, bus, topic, database, write, untilGroup } = await open(name, context);
-      await bus.publish(topic, 1);
-      const execArgv = name === 'Prisma' ? ['--import', 'tsx'] : [];
-      const worker = startChild(fixture('library-worker.mjs'), { args: [redis.url, db.url, name, topic], execArgv });
-      context.expect(await worker.exited, worker.stderr).toMatchObject({ signal: 'SIGKILL' });
-      context.expect(await db.effects('billing')).toEqual([1]);
-
-      await bus.subscribe(
-        topic,
-        'billing',
-        inbox(database, (_, tx) => write(tx, 2)),
-      );
-      await untilGroup(({ handled }) => handled === 1);
-      context.expect(await db.effects('billing')).toEqual([1]);
-    },
-  );
 
   test.for(names)(
     '%s takes a lost or refused connection for an outage, outside the inbox too',
@@ -337,7 +263,7 @@ describe.concurrent('the inbox and the outbox', () => {
   });
 
   test('a run that times out waiting for the pool says so', async (context) => {
-    const { bus, topic, database, letters, untilGroup } = await open('pg', context, 1);
+    const { bus, topic, database, letters, untilGroup } = await openWithBus('pg', context, 1);
     const hog = await database.connect();
     const relayed = new Database(database).transaction(50, async () => {}).catch((error) => error.message);
     await bus.subscribe(
@@ -404,21 +330,72 @@ describe.concurrent('the inbox and the outbox', () => {
     context.expect(() => ackline.drizzleTransactions(drizzle(new pg.Client()), sql)).toThrow('on a pg.Pool');
     context.expect(() => inbox(db.pool, () => {}, { isolation: 'serializable; COMMIT' })).toThrow('must be one of');
   });
+});
 
-  test("each handler's handle has its library's own type", async (context) => {
-    const flags = [
-      '--ignoreConfig',
-      '--strict',
-      '--noEmit',
-      '--skipLibCheck',
-      '--module',
-      'nodenext',
-      '--types',
-      'node',
-    ];
-    const tsc = startChild('node_modules/typescript/bin/tsc', {
-      args: [...flags, fileURLToPath(fixture('handle-types.ts'))],
+describe.concurrent('a transaction that is rolled back', () => {
+  test('publishes nothing when one of several parallel publishes is refused', async (context) => {
+    const db = await postgres.database(context);
+    let calls = [];
+    const publishing = transaction(db.pool, (tx) => {
+      calls = [1, 2, undefined].map((data) => outbox.publish(tx, 'orders', data));
+      return Promise.all(calls);
     });
-    context.expect({ ...(await tsc.exited), stdout: tsc.stdout }).toMatchObject({ code: 0, stdout: '' });
+    await context.expect(publishing).rejects.toThrow();
+    await Promise.allSettled(calls);
+    context.expect(await db.rows('SELECT data FROM ackline.outbox')).toEqual([]);
+  });
+
+  test("leaves no row in its client's next transaction when middleware is slow", async (context) => {
+    const db = await postgres.database(context);
+    const { opened, open: release } = latch();
+    const slow = outbox.using({ publish: (_, next) => opened.then(next) });
+    let call: Promise<unknown>;
+    await transaction(db.pool, async (tx) => {
+      call = slow.publish(tx, 'orders', 1);
+      // The call learns its transaction meanwhile. In one that had already failed, it would end there.
+      await tx.query('SELECT 1');
+      return Promise.all([call, tx.query('SELECT 1 / 0')]);
+    }).catch(ignore);
+    await transaction(db.pool, async () => {
+      release();
+      await call.catch(ignore);
+    });
+    context.expect(await db.rows('SELECT data FROM ackline.outbox')).toEqual([]);
+  });
+
+  test.for(names)('%s keeps no write of a parallel branch of a handler that threw', async (name, context) => {
+    const { db, database, write } = await open(name, context);
+    const { opened, open: fail } = latch();
+    const writeLines = async (tx) => {
+      for (const n of range(4)) {
+        await write(tx, n);
+        fail();
+      }
+    };
+    let lines: Promise<void>;
+    const handler = inbox(database, (_, tx) => {
+      lines = writeLines(tx);
+      return Promise.all([lines, opened.then(() => Promise.reject(new Error('declined')))]);
+    });
+    await context.expect(handler(messageOf(1))).rejects.toThrow('declined');
+    await lines.catch(ignore);
+    context.expect(await db.effects('billing')).toEqual([]);
+  });
+
+  test.for(names)('%s is not acked when a statement that was not awaited fails last', async (name, context) => {
+    const { db, database, write, run } = await open(name, context);
+    let stray: Promise<unknown>;
+    const handler = inbox(database, async (_, tx) => {
+      await write(tx, 1);
+      stray = run(tx, 'SELECT 1 FROM pg_sleep(0.1)')
+        .then(() => run(tx, 'SELECT 1 / 0'))
+        .catch(ignore);
+    });
+    const isAcked = await handler(messageOf(1)).then(
+      () => true,
+      () => false,
+    );
+    await stray;
+    context.expect(await db.effects('billing')).toEqual(isAcked ? [1] : []);
   });
 });

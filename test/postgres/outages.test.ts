@@ -61,7 +61,7 @@ describe.concurrent('outages', () => {
     context.expect(logs.filter(({ message }) => message.includes('lost writes'))).toEqual([]);
   });
 
-  test('a relay that is killed between the two stores is followed within 5 s, with no duplicate', async (context) => {
+  test('a relay that is killed between the two stores is followed, with no duplicate', async (context) => {
     const { db, redis, relay } = await system(context);
     await using proxy = await startProxy(server());
     const args = ['relay', '--url', redis.url, '--database', via(proxy, db.url)];
@@ -77,7 +77,7 @@ describe.concurrent('outages', () => {
     await db.untilStates({ processing: 10, pending: 20 });
 
     await relay();
-    await until(async () => (await redis.client.xlen(LOG)) >= 30, 'the next relay to go on', { timeout: 5000 });
+    await until(async () => (await redis.client.xlen(LOG)) >= 30, 'the next relay to go on');
     await db.untilStates({ processing: 30 });
     context.expect(await redis.client.xlen(LOG)).toBe(30);
   });

@@ -17,3 +17,10 @@ export async function overhear(db, context, { asks = true } = {}) {
     return topics.splice(0).slice(0, -1);
   };
 }
+
+export const LISTENERS = `
+  SELECT pid FROM pg_locks JOIN pg_database ON pg_database.oid = database
+  WHERE locktype = 'advisory' AND mode = 'ShareLock' AND granted AND datname = current_database()`;
+
+export const untilListeners = (db, count: number) =>
+  until(async () => (await db.rows(LISTENERS).catch(() => [])).length === count, `${count} relays to listen`);

@@ -63,16 +63,7 @@ const libraries = {
 };
 
 describe.concurrent('outbox.publish', () => {
-  test.for(Object.keys(libraries))('writes many rows through %s', async (name, context) => {
-    const db = await database(context);
-    const data = "it's $1 or ? \\";
-    const items = ['a', 'b', 'a'].map((id) => ({ id, data }));
-    const receipts = await libraries[name](db, (tx) => outbox.publishMany(tx, 'orders', items), context);
-    context.expect(receipts.map(({ duplicate }) => duplicate)).toEqual([false, false, true]);
-    context.expect(await db.rows('SELECT id, data::json FROM ackline.outbox ORDER BY turn')).toEqual(items.slice(0, 2));
-  });
-
-  test.for(Object.keys(libraries))('commits and rolls back with a transaction of %s', async (name, context) => {
+  test.for(Object.keys(libraries))('writes one row or many, and rolls back, with %s', async (name, context) => {
     const db = await database(context);
     const run = (work) => libraries[name](db, work, context);
     const orders = topic('orders', { groups: ['billing'] });
@@ -94,6 +85,12 @@ describe.concurrent('outbox.publish', () => {
       { key: '?', data: JSON.stringify(data), headers: { a: '$2' }, declaration: { groups: ['billing'] } },
       { topic: 'other', bytes: Buffer.from([0, 255]), state: 'scheduled' },
     ]);
+
+    const items = ['a', 'b', 'a'].map((id) => ({ id, data: "it's $1 or ? \\" }));
+    const receipts = await run((tx) => outbox.publishMany(tx, 'many', items));
+    context.expect(receipts.map(({ duplicate }) => duplicate)).toEqual([false, false, true]);
+    const written = await db.rows("SELECT id, data::json FROM ackline.outbox WHERE topic = 'many' ORDER BY turn");
+    context.expect(written).toEqual(items.slice(0, 2));
   });
 
   test('refuses what bus.publish refuses, and leaves the transaction usable', async (context) => {
@@ -141,7 +138,8 @@ describe.concurrent('outbox.publish', () => {
   test('keeps call order under a slow schema, and times out behind an open twin', async (context) => {
     const db = await database(context);
     const slowFirst = z.number().refine((n) => new Promise((resolve) => setTimeout(resolve, 50 - 10 * n, true)));
-    await db.publishAll(topic('orders', { schema: slowFirst }), range(5));
+    const orders = topic('orders', { schema: slowFirst });
+    await transaction(db.pool, (tx) => Promise.all(range(5).map((n) => outbox.publish(tx, orders, n))));
     context
       .expect(await db.rows('SELECT array_agg(data::int ORDER BY turn) FROM ackline.outbox'))
       .toEqual([{ array_agg: range(5) }]);

@@ -39,7 +39,7 @@ describe.concurrent('recovery', () => {
 
     await losses[loss](redis);
     await db.publishAll(orders, range(20, 40));
-    await until(() => runs.includes(59), 'delivery to resume', { timeout: 5000 });
+    await until(() => runs.includes(59), 'delivery to resume');
     await bus.subscribe('orders', 'offline', db.record);
 
     await db.untilStates({ delivered: 59, processing: 1 });
@@ -64,7 +64,7 @@ describe.concurrent('recovery', () => {
     await db.untilStates({ processing: 40 });
 
     await redis.restart();
-    await until(async () => (await redis.client.xlen(LOG)) === 40, 'the ten lost rows', { timeout: 5000 });
+    await until(async () => (await redis.client.xlen(LOG)) === 40, 'the ten lost rows');
     const ids = (await redis.client.xrange(LOG, '-', '+')).map(([, fields]) => fields[3]);
     context.expect(ids).toEqual(range(40).map((n) => `m${n}`));
   });

@@ -67,9 +67,13 @@ describe.concurrent('the relay', () => {
 
   test('holds a delayed row in PostgreSQL, and it joins its key when due', async (context) => {
     const { db, bus, relay } = await system(context);
-    await db.publish('orders', 1, { id: 'later', key: 'k', delay: '1500ms' });
-    await db.publish('orders', 2, { key: 'k' });
-    await db.publish('orders', 3, { key: 'k', at: new Date(0) });
+    await transaction(db.pool, (tx) =>
+      outbox.publishMany(tx, 'orders', [
+        { data: 1, id: 'later', key: 'k', delay: '1500ms' },
+        { data: 2, key: 'k' },
+        { data: 3, key: 'k', at: new Date(0) },
+      ]),
+    );
     await db.publish('orders', 4, { id: 'distant', at: new Date('2999-01-01') });
     const seen = [];
     await bus.subscribe('orders', 'billing', ({ data, publishedAt }) => seen.push([data, Date.now() - +publishedAt]));
@@ -86,7 +90,11 @@ describe.concurrent('the relay', () => {
     const { db, bus, relay } = await system(context);
     // More than a relay releases at once.
     await transaction(db.pool, (tx) =>
-      Promise.all(range(1100).map((n) => outbox.publish(tx, 'orders', n, { key: 'k', delay: 200 }))),
+      outbox.publishMany(
+        tx,
+        'orders',
+        range(1100).map((data) => ({ data, key: 'k', delay: 200 })),
+      ),
     );
     await until(async () => (await outbox.stats(db.pool)).orders?.pending === 1100, 'all to fall due');
     await db.publish('orders', 1100, { key: 'k' });
@@ -178,7 +186,7 @@ describe.concurrent('the relay', () => {
     await db.publishAll(sharded, range(3000));
     const running = await relay();
     const pending = () => db.rows("SELECT DISTINCT slot % 2 AS partition FROM ackline.outbox WHERE state = 'pending'");
-    await until(async () => (await pending()).length === 1, 'one partition to be done', { timeout: 15_000 });
+    await until(async () => (await pending()).length === 1, 'one partition to be done');
     context.expect(await pending()).toEqual([{ partition: 0 }]);
     await until(() => running.health().error?.includes('WRONGTYPE'), 'the relay to report it');
 
@@ -274,7 +282,7 @@ describe.concurrent('a row is delivered without', () => {
   });
 });
 
-test('deleting a topic takes its rows and keys with it, and a new row makes it anew', async (context) => {
+test.concurrent('deleting a topic takes its rows and keys with it, and a new row makes it anew', async (context) => {
   const { db, bus, redis, relay } = await system(context);
   await db.publishAll(topic('orders', { groups: ['billing'] }), range(3));
   await relay();
@@ -287,7 +295,7 @@ test('deleting a topic takes its rows and keys with it, and a new row makes it a
   await db.untilStatus('orders', 'new', { state: 'processing', groups: {} });
 });
 
-test('a deleted topic stays deleted when the next row makes it anew with other settings', async (context) => {
+test.concurrent('a deleted topic stays deleted when the next row makes it anew with other settings', async (context) => {
   const { db, bus, relay } = await system(context);
   await relay();
   await db.publishAll(topic('orders', { groups: ['old'] }), [1]);

@@ -16,11 +16,21 @@ export function openPool(connectionString: string, context, options = {}) {
   return pool;
 }
 
-/** A migrated database with a table of effects, and the calls that most tests make of it. */
-export async function openDatabase(url: string, context) {
-  const pool = openPool(url, context);
+async function createTables(url: string) {
+  const pool = new pg.Pool({ connectionString: url }).on('error', () => {});
   await migrate(pool);
   await pool.query('CREATE TABLE effects (serial serial, name text, id text, key text, n int)');
+  await pool.end();
+}
+
+/** Migrates a database, gives it a table of effects, and returns the calls that most tests make of it. */
+export async function openDatabase(url: string, context) {
+  await createTables(url);
+  return callsOn(url, context);
+}
+
+function callsOn(url: string, context) {
+  const pool = openPool(url, context);
   const rows = async (text, values?) => (await pool.query(text, values)).rows;
 
   return {
@@ -31,7 +41,11 @@ export async function openDatabase(url: string, context) {
     /** Each number is the data of a message with the id `m<number>`, on one of five keys. */
     publishAll: (topic, numbers: number[]) =>
       transaction(pool, (tx) =>
-        Promise.all(numbers.map((n) => outbox.publish(tx, topic, n, { id: `m${n}`, key: `k${n % 5}` }))),
+        outbox.publishMany(
+          tx,
+          topic,
+          numbers.map((n) => ({ data: n, id: `m${n}`, key: `k${n % 5}` })),
+        ),
       ),
     /** A handler that records each message once. */
     record: inbox(pool, ({ group, id, key, data }, tx) =>
@@ -63,12 +77,26 @@ export async function openDatabase(url: string, context) {
 /** One PostgreSQL for the file. Each test gets a database of its own, and a Redis that keeps nothing. */
 export function usePostgres() {
   let postgres: Awaited<ReturnType<typeof startPostgres>>;
+  let admin: pg.Pool;
+  let template: string;
+  let copies = 0;
   beforeAll(async () => {
     postgres = await startPostgres();
+    admin = new pg.Pool({ connectionString: postgres.url, max: 1 }).on('error', () => {});
+    const url = await postgres.createDatabase();
+    await createTables(url);
+    template = new URL(url).pathname.slice(1);
   });
-  afterAll(() => postgres.stop());
+  afterAll(() => admin.end().finally(() => postgres.stop()));
 
-  const database = async (context) => openDatabase(await postgres.createDatabase(), context);
+  /** Copying a migrated database takes less than half the work of migrating a new one. */
+  const database = async (context) => {
+    const name = `copy_${++copies}`;
+    await admin.query(`CREATE DATABASE ${name} TEMPLATE ${template}`);
+    const db = callsOn(new URL(name, postgres.url).href, context);
+    await db.rows('UPDATE ackline.identity SET id = left(gen_random_uuid()::text, 8)');
+    return db;
+  };
   const system = async (context, redisOptions = {}) => {
     const redis = await startRedis({ persistence: 'none', ...redisOptions });
     context.onTestFinished(() => redis.stop());
@@ -79,10 +107,10 @@ export function usePostgres() {
 
 export async function joinUp(db, redis, context) {
   const connect = () => openBus({ url: redis.url, durability: 'unchecked' }, context);
-  /** A relay that knows nothing but what the two stores tell it, as a new process would. */
+  /** A relay that knows nothing but what the two stores tell it, as a new process would. It polls less, to save CPU. */
   const relay = async (options?, pool = db.pool) => {
     const bus = await connect();
-    return Object.assign(await startRelay(bus, pool, options), { logs: bus.logs });
+    return Object.assign(await startRelay(bus, pool, { poll: 100, ...options }), { logs: bus.logs });
   };
   return { db, redis, connect, relay, bus: await connect() };
 }

@@ -64,7 +64,7 @@ describe.concurrent("a row's tenant and priority", () => {
   });
 });
 
-test('after a loss, every dead letter is back before the first row', async (context) => {
+test.concurrent('after a loss, every dead letter is back before the first row', async (context) => {
   const { db, bus, redis, relay } = await system(context);
   const hooks = topic('hooks', { groups: ['main', 'offline'] });
   const first = await relay();
@@ -77,7 +77,7 @@ test('after a loss, every dead letter is back before the first row', async (cont
   );
   await db.publishAll(hooks, range(2101));
   const dead = "SELECT FROM ackline.outbox WHERE outcomes->>'main' = 'dead'";
-  await until(async () => (await db.rows(dead)).length === 2, 'the letters to be recorded', { timeout: 20_000 });
+  await until(async () => (await db.rows(dead)).length === 2, 'the letters to be recorded');
   await Promise.all([first.close(), worker.close()]);
 
   await redis.client.flushall();
@@ -89,11 +89,11 @@ test('after a loss, every dead letter is back before the first row', async (cont
     if (command === 'XADD' && key.endsWith(':log')) writes.push('row');
   });
   await relay();
-  await until(() => writes.length === 2103, 'the rows to be back', { timeout: 20_000 });
+  await until(() => writes.length === 2103, 'the rows to be back');
   context.expect(writes.slice(0, 3)).toEqual(['letter', 'letter', 'row']);
 });
 
-test('after a loss, a dead letter holds its key again under strict order, and a redrive runs it first', async (context) => {
+test.concurrent('after a loss, a dead letter holds its key again under strict order, and a redrive runs it first', async (context) => {
   const { db, bus, redis, relay } = await system(context);
   const [hooks, runs] = [topic('hooks'), []];
   let isBroken = true;

@@ -100,12 +100,15 @@ describe.concurrent('a timer in the outbox', () => {
     const got = [];
     await bus.subscribe('jobs', 'main', ({ data }) => got.push(data));
     const { tx, end } = await begin(db);
-    const at = new Date(Date.now() + 3000);
+    const at = new Date('2999-01-01');
     await transaction(db.pool, async (own) => {
       await outbox.publish(own, 'jobs', 'timer', { at, key: 'k', timer: 't' });
       await outbox.publish(own, 'jobs', 'follower', { at, key: 'k' });
       await outbox.publish(own, 'jobs', 'other', { at, key: 'k', tenant: 'other' });
     });
+    // The relay sees the rows as due, while for this transaction the timer is still ahead.
+    await makeDue(db);
+    await tx.query("UPDATE ackline.outbox SET due_at = $1 WHERE timer = 't'", [at]);
     context.expect(await outbox.cancel(tx, 'jobs', 't')).toBe(true);
     await relay();
     await until(() => got.length > 0, 'the other key');

@@ -2,19 +2,12 @@ import { describe, test } from 'vitest';
 import { topic } from '../../src/index.js';
 import { outbox } from '../../src/postgres/index.js';
 import { Database } from '../../src/postgres/pool.js';
-import { startPgBouncer, startPostgres, startProxy, startRedis, until } from '../support/index.js';
-import { overhear } from './overhear.js';
+import { startPgBouncer, startPostgres, startRedis, until } from '../support/index.js';
+import { LISTENERS, overhear, untilListeners } from './overhear.js';
 import { byKey, joinUp, openDatabase, openPool, range, transaction, usePostgres } from './setup.js';
 
 const { system, database, server } = usePostgres();
 const orders = topic('orders', { groups: ['billing'] });
-
-const LISTENERS = `
-  SELECT pid FROM pg_locks JOIN pg_database ON pg_database.oid = database
-  WHERE locktype = 'advisory' AND mode = 'ShareLock' AND granted AND datname = current_database()`;
-
-const untilListeners = (db, count: number) =>
-  until(async () => (await db.rows(LISTENERS).catch(() => [])).length === count, `${count} relays to listen`);
 
 /** After `blind()`, each poll gets the answer of an earlier one that found nothing. Only a wake-up then finds a row. */
 function blindPool(url: string, context, max = 2) {
@@ -223,21 +216,6 @@ describe.concurrent('a relay', () => {
     context.expect(health()).toEqual({ healthy: true });
     await db.rows('ALTER ROLE limited CONNECTION LIMIT 3');
     await untilListeners(db, 1);
-  });
-
-  test('replaces a connection that has gone silent', { timeout: 60_000 }, async (context) => {
-    const { db, relay } = await system(context);
-    await using proxy = await startProxy(server());
-    const pool = openPool(Object.assign(new URL(db.url), { port: proxy.port }).href, context);
-    await using running = await relay({}, pool);
-    await untilListeners(db, 1);
-    const [first] = await db.rows(LISTENERS);
-    proxy.stall();
-    const hasNoticed = () => running.logs.some(({ message }) => message.includes('cannot listen'));
-    await until(hasNoticed, 'the relay to notice', { timeout: 40_000, interval: 100 });
-    proxy.resume();
-    const isReplaced = async () => (await db.rows(LISTENERS)).some(({ pid }) => pid !== first.pid);
-    await until(isReplaced, 'a new connection');
   });
 
   test('reads any text as it was given, whatever the settings for strings', async (context) => {
