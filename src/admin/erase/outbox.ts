@@ -69,7 +69,7 @@ export class OutboxRows implements Place {
     }
   }
 
-  /** Call it only once no copy can come back from Redis. Without its inbox row, one that ran would repeat its effects. */
+  /** Call it only once no copy can come back from Redis, since one that then ran would repeat its effects. */
   async forgetInInbox(all: string[]): Promise<void> {
     for (const ids of chunksOf(all, PAGE)) {
       await writeTo(this.#db, DELETE_FROM_INBOX, this.#topic, JSON.stringify(ids.filter((id) => !hasNul(id))));

@@ -128,7 +128,7 @@ class PartitionPlaces {
     } while (rest);
   }
 
-  /** The script deletes an entry only if no group has it pending. Others are removed from their groups, and tried again. */
+  /** The script refuses an entry that a group has pending. That is removed from the group, and tried again. */
   async #deleteEntries(all: string[]): Promise<void> {
     const partition = this.#partition;
     for (const batch of chunksOf(all, Math.ceil(MOST_CHECKS / (partition.groups.length + 4)))) {

@@ -1,7 +1,7 @@
 // Makes an erase as durable as a confirm, so that a failover cannot bring back what it has removed.
 
+import { causesOf } from '../../core/failure.js';
 import { replicate } from '../../publish/replicate.js';
-import { Holdup } from '../../publish/route.js';
 import { isTransient } from '../../redis/errors.js';
 import { replicasOf } from '../../redis/info.js';
 import type { Catalog } from '../../storage/catalog.js';
@@ -43,18 +43,19 @@ async function replicatePartition(catalog: Catalog, partition: Partition, server
       if (replicas > 0) await replicate(catalog, partition, server, replicas);
       return true;
     } catch (thrown) {
-      const error = thrown instanceof Holdup ? thrown.cause : thrown;
-      if (!(error instanceof DurabilityError || isTransient(error))) throw error;
+      // A replica may be on its way back, or a failover under way.
+      const error = causesOf(thrown).find((cause) => cause instanceof DurabilityError || isTransient(cause));
+      if (!error) throw thrown;
       if (performance.now() > deadline) {
         const problem = 'The primary has erased the messages, but a failover could bring them back, so erase again.';
-        throw new DurabilityError(`${problem} ${(error as Error).message}`);
+        throw new DurabilityError(`${problem} ${error.message}`);
       }
     }
     await redis.backOff(failures);
   }
 }
 
-/** Waits for the replicas. Returns false if a partition is no longer on its server, since the new one may lack the erase. */
+/** Waits for the replicas. Returns false if a partition has a new server, which may lack the erase. */
 export async function replicateErase(catalog: Catalog, topic: StoredTopic, servers: string[]): Promise<boolean> {
   const results = await Promise.all(
     topic.partitions.map((partition) => replicatePartition(catalog, partition, servers[partition.index] as string)),

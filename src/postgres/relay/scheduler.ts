@@ -21,7 +21,7 @@ interface Entry {
   error?: string;
 }
 
-/** Runs the topics that have work in turn, a few at a time. One turn is a round: a step on each partition that needs one. */
+/** Gives each topic that has work a round in turn, a few at a time. A round is one step on each of its partitions. */
 export class Scheduler {
   /** Set while Redis may evict keys. No round starts meanwhile. */
   isHeld = false;
