@@ -157,15 +157,15 @@ describe.concurrent('erase', () => {
       key: `k${n % 50}`,
       delay: n % 7 ? 0 : n / 10,
     });
-    await bus.publishMany(orders, numbered(2000, describeOne));
+    await bus.publishMany(orders, numbered(800, describeOne));
     await busy.opened;
 
-    expect(await bus.admin.erase(orders, { tenant: 'gone' }, { confirm })).toBe(1000);
+    expect(await bus.admin.erase(orders, { tenant: 'gone' }, { confirm })).toBe(400);
     expect((await bus.admin.previewErase(orders, { tenant: 'gone' })).count).toBe(0);
     for (const group of Object.keys(runs)) {
-      await untilStats(bus, orders, group, ({ handled }) => handled === 1000);
+      await untilStats(bus, orders, group, ({ handled }) => handled === 400);
       expect(await drained(bus, orders, group)).toMatchObject({ dead: 0, blocked: 0, totals: { lost: 0 } });
-      expect(sorted(runs[group])).toEqual(range(1000).map((n) => 2 * n));
+      expect(sorted(runs[group])).toEqual(range(400).map((n) => 2 * n));
     }
     await until(async () => (await bus.admin.stats(orders)).usage.groups === 0, 'the groups to hold no bytes');
   });

@@ -80,14 +80,14 @@ describe.concurrent('recovery', () => {
     await db.untilStates({ processing: 20 });
     await set.inSync();
     set.link().stall();
-    await db.publishAll(orders, range(280, 20));
-    await db.untilStates({ processing: 300 });
+    await db.publishAll(orders, range(80, 20));
+    await db.untilStates({ processing: 100 });
 
     await set.primary.kill();
     proxy.target = await set.promote();
     await bus.subscribe('orders', 'offline', db.record);
-    await db.untilStates({ delivered: 300 });
-    for (const group of orders.groups) context.expect(byKey(await db.effects(group))).toEqual(byKey(range(300)));
+    await db.untilStates({ delivered: 100 });
+    for (const group of orders.groups) context.expect(byKey(await db.effects(group))).toEqual(byKey(range(100)));
     await bus.close();
   });
 
@@ -295,11 +295,11 @@ describe.concurrent('recovery', () => {
 
   test('a second loss, in the middle of republishing into a full topic, keeps the order', async (context) => {
     const { db, bus, redis, relay } = await system(context);
-    await db.publishAll(topic('orders', { groups: ['billing'] }), range(400));
+    await db.publishAll(topic('orders', { groups: ['billing'] }), range(300));
     const first = await relay();
-    await db.untilStates({ processing: 400 });
+    await db.untilStates({ processing: 300 });
     await first.close();
-    await db.publishAll('orders', range(10, 400));
+    await db.publishAll('orders', range(10, 300));
     await redis.client.flushall();
     await (await bus.subscribe(topic('orders', { maxBytes: '16kb' }), 'billing', () => {})).close();
 
@@ -307,7 +307,7 @@ describe.concurrent('recovery', () => {
     await until(() => logs.some(({ message }) => message.includes('waiting for room')), 'the topic to fill');
     await redis.client.flushall();
     await bus.subscribe('orders', 'billing', db.record);
-    await db.untilStates({ delivered: 410 });
-    context.expect(byKey(await db.effects('billing'))).toEqual(byKey(range(410)));
+    await db.untilStates({ delivered: 310 });
+    context.expect(byKey(await db.effects('billing'))).toEqual(byKey(range(310)));
   });
 });

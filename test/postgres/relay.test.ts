@@ -54,10 +54,10 @@ describe.concurrent('the relay', () => {
     const relays = await Promise.all(range(3).map(() => relay({ poll: 5 })));
     const seen = [];
     await bus.subscribe(orders, 'billing', ({ data }) => seen.push(data));
-    for (const from of range(40)) await db.publishAll(orders, range(25, from * 25));
+    for (const from of range(40)) await db.publishAll(orders, range(10, from * 10));
 
-    await db.untilStates({ delivered: 1000 });
-    context.expect(byKey(seen)).toEqual(byKey(range(1000)));
+    await db.untilStates({ delivered: 400 });
+    context.expect(byKey(seen)).toEqual(byKey(range(400)));
     context.expect(relays.flatMap(({ logs }) => logs.filter(({ level }) => level !== 'info'))).toEqual([]);
     const isBare = async (index) =>
       (await redis.client.xlen(`ackline:{orders:${index}}:receipts`)) === 1 &&

@@ -21,7 +21,9 @@ async function runEverything({ owner, publisher, relayer, reader, operator }, ha
   context.onTestFinished(() => redis.stop());
   const { bus, relay } = await joinUp({ pool: relayer }, redis, context);
   const untilState = (id, state) =>
-    until(async () => (await outbox.status(reader, orders, id))?.state === state, `${id} to be ${state}`);
+    until(async () => (await outbox.status(reader, orders, id))?.state === state, `${id} to be ${state}`, {
+      interval: 100,
+    });
 
   const tx = await publisher.connect();
   try {

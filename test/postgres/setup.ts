@@ -61,7 +61,7 @@ function callsOn(url: string, context) {
         states = inspect(Object.fromEntries(counts.map(({ state, count }) => [state, count])), { sorted: true });
         return states === inspect(expected, { sorted: true });
       };
-      await until(read, () => `the states ${inspect(expected)}, not ${states}`, { interval: 50 });
+      await until(read, () => `the states ${inspect(expected)}, not ${states}`, { interval: 100 });
     },
     async untilStatus(topic, id, expected) {
       let status: string;
@@ -69,7 +69,7 @@ function callsOn(url: string, context) {
         status = inspect(await outbox.status(pool, topic, id), { sorted: true });
         return status === inspect(expected, { sorted: true });
       };
-      await until(read, () => `the status ${inspect(expected)}, not ${status}`, { interval: 50 });
+      await until(read, () => `the status ${inspect(expected)}, not ${status}`, { interval: 100 });
     },
   };
 }
