@@ -205,7 +205,7 @@ describe.concurrent('erase', () => {
     async (level, context) => {
       const { set, proxy, erase } = await withStaleReplica(context, level);
       const erasing = erase();
-      const isWaiting = async () => /cmd=wait/.test(await set.primary.client.client('LIST'));
+      const isWaiting = async () => /flags=b.*cmd=wait/.test(await set.primary.client.client('LIST'));
       await Promise.race([erasing, until(isWaiting, 'the erase to wait for the replica')]);
       await set.primary.kill();
       proxy.target = await set.promote();
