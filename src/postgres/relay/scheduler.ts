@@ -21,9 +21,9 @@ interface Entry {
   error?: string;
 }
 
-/** Gives the topics that have work their rounds, in turn and a few at a time. */
+/** Gives each topic that has work a round in turn, a few at a time. A round is one step on each of its partitions. */
 export class Scheduler {
-  /** No round starts while this is set. */
+  /** Set while Redis may evict keys. No round starts meanwhile. */
   isHeld = false;
 
   readonly #context: RelayContext;
