@@ -1,5 +1,4 @@
 import { backoffDelay } from '../core/backoff.js';
-import { runTracker } from '../core/current-run.js';
 import { describeFailure, type Failure } from '../core/failure.js';
 import { errorFields } from '../core/logged-error.js';
 import onDeadLua from '../queue/jobs/on-dead.lua';
@@ -83,7 +82,6 @@ export class OnDeadRunner {
     );
     const [{ partition, name }] = groups as [Group];
     this.#tasks = new BackgroundTasks(partition.topic.redis.logger, { topic: partition.topic.name, group: name });
-    runTracker.addWorker(this.#slots);
   }
 
   get isEmpty(): boolean {
@@ -122,7 +120,6 @@ export class OnDeadRunner {
 
   cutShort(reason: Error): void {
     this.#slots.cutShort(reason);
-    runTracker.removeWorker(this.#slots);
   }
 
   #runsOf({ group }: Part): DeadRun[] {

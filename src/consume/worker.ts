@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { runTracker } from '../core/current-run.js';
 import { toLoggedError } from '../core/logged-error.js';
 import { HANDLED } from '../core/outcome.js';
 import { hidesAny } from '../core/redact.js';
@@ -125,7 +124,6 @@ export class Worker {
       },
       settled: (settlements) => this.#settle(settlements),
     });
-    runTracker.addWorker(this.#executor.slots);
     const [membership, host] = [membershipOf(settings), this.#partitionHost(groups, listener)];
     this.#consumers = groups.map((group) => new PartitionConsumer(group, membership, watchers, host));
     this.#shares = groups.length > 1 ? new PartitionShares(this.#consumers) : undefined;
@@ -183,7 +181,6 @@ export class Worker {
     this.#gates.close();
     this.#suspects.leave();
     this.#heldBytes.close();
-    runTracker.removeWorker(this.#executor.slots);
     this.#handlersDeadline.cancel();
     this.#deadline.cancel();
   }

@@ -10,7 +10,7 @@ import {
   topic,
 } from '../../src/index.js';
 import { openBus, uniqueName } from '../support/bus.js';
-import { startProxy, startRedis, type TestRedis, until } from '../support/index.js';
+import { startChild, startProxy, startRedis, type TestRedis, until } from '../support/index.js';
 import { fill, KB, kilobytes, MB, range, refusal } from './traffic.js';
 
 let redis: TestRedis;
@@ -96,6 +96,16 @@ describe.concurrent("a handler's publish to a full topic", () => {
       await Promise.all([raiseLimit(), ...waiting]);
     });
     expect(await stored()).toEqual(['b1', 'none', 'a1', 'a2']);
+  });
+
+  test('may use the whole reserve, even if it is the first publish of its process', async (context) => {
+    const { bus, full, stored } = await startFull(context);
+    const name = uniqueName();
+    // The reserve is 25.6 KB.
+    await bus.publish(name, 19 * KB);
+    const script = new URL('../delivery/fixtures/first-publish.mjs', import.meta.url);
+    await using child = startChild(script, { args: [redis.url, name, full.name] });
+    expect([await child.message(), await stored()]).toEqual([{ code: 'confirmed' }, ['first']]);
   });
 
   test('is written once when its own reply is lost', async (context) => {
