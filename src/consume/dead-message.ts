@@ -45,6 +45,12 @@ export class DeadRun extends Run {
   readonly attempt: number;
   readonly isLastAttempt: boolean;
   readonly isAlone: boolean;
+  /** Whether it skips middleware and the schema, which may be what keeps `onDead` from being called. */
+  isDirect: boolean;
+  hasCalledOnDead = false;
+  /** The letter has been removed, or has gone to another worker. */
+  isLost = false;
+  readonly #attempts: number;
 
   constructor(partition: number, ref: string, envelope: Envelope, note: Note, attempts: number) {
     super([], performance.now(), NO_HOST);
@@ -55,6 +61,17 @@ export class DeadRun extends Run {
     this.attempt = note.letter.onDead.attempts;
     this.isLastAttempt = this.attempt >= attempts;
     this.isAlone = note.isAlone;
+    // If the attempts before this one have killed their processes, there will be no chance for a fallback.
+    this.isDirect = this.isLastAttempt && this.isAlone;
+    this.#attempts = attempts;
+  }
+
+  /** The direct run that is owed if this one has failed on the last attempt without reaching `onDead`. */
+  fallback(): DeadRun | undefined {
+    if (!this.isLastAttempt || this.isDirect || this.hasCalledOnDead || this.isLost) return undefined;
+    const run = new DeadRun(this.partition, this.ref, this.envelope, this.note, this.#attempts);
+    run.isDirect = true;
+    return run;
   }
 }
 
@@ -77,6 +94,7 @@ async function dataOf({ schema }: Topic, stored: unknown): Promise<Checked> {
 export function deadJob({ topic, group, middleware }: JobSetup, onDead: OnDead): DeadJob {
   const call = async (run: DeadRun, headers: Headers, { data, isDataValid }: Checked): Promise<unknown> => {
     const { envelope, note, attempt, isLastAttempt, signal } = run;
+    if (run.hasEnded) throw signal.reason;
     const { id, key, tenant, priority, scheduledAt } = envelope;
     const { reason, error, history, at, redrives = 0, drops = 0 } = note.letter;
     const { checkpoint, steps = {} } = toSavedWork(note.saved);
@@ -102,28 +120,23 @@ export function deadJob({ topic, group, middleware }: JobSetup, onDead: OnDead):
       [INBOX_ID]: `onDead\0${redrives}.${drops}\0${id}`,
     };
     const failure: DeadFailure = { reason, error, attempts: toAttempts(history), failedAt: new Date(at), isDataValid };
+    run.hasCalledOnDead = true;
     return onDead(message, failure);
   };
 
   const job = async (run: DeadRun): Promise<unknown> => {
     const { envelope, attempt, signal } = run;
     const stored = toMessage(envelope);
-    if (middleware.handle.length === 0 || stored.raw)
-      return call(run, stored.headers, await dataOf(topic, stored.data));
+    const hasMiddleware = middleware.handle.length > 0 && !stored.raw;
+    if (run.isDirect && (hasMiddleware || topic.schema)) {
+      return call(run, stored.headers, { data: stored.data, isDataValid: false });
+    }
+    if (!hasMiddleware) return call(run, stored.headers, await dataOf(topic, stored.data));
 
     const context = openContext(envelope, stored, { topic: topic.name, group, target: 'onDead', attempt, signal });
-    let hasStarted = false;
-    const work = async (): Promise<unknown> => {
+    return runChain(middleware.handle, context, async () => {
       const checked = await dataOf(topic, context.data);
-      if (run.hasEnded) throw signal.reason;
-      hasStarted = true;
       return call(run, context.headers, checked);
-    };
-    return runChain(middleware.handle, context, work).catch((error) => {
-      if (hasStarted || !run.isLastAttempt || run.hasEnded) throw error;
-      // Middleware may be why the message died, and `onDead` is still owed its run.
-      const { data, headers } = toMessage(envelope);
-      return call(run, headers, { data, isDataValid: false });
     });
   };
   return isolate((run: DeadRun) => runTracker.track(run, job));

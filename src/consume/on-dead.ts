@@ -173,6 +173,7 @@ export class OnDeadRunner {
 
     const lost = new Set(fromLua(result.lost));
     for (const run of runs.filter(({ ref }) => lost.has(ref))) {
+      run.isLost = true;
       run.abort(new AcklineError('The letter has been removed, or has gone to another worker', 'LEASE_LOST'));
     }
     const { index } = group.partition;
@@ -196,7 +197,9 @@ export class OnDeadRunner {
     const { ref, attempt } = run;
     const part = this.#parts[run.partition] as Part;
     run.end(ending, this.#settings.policy);
-    if (ending === 'returned') part.ended.push({ ref, attempt });
+    const fallback = typeof ending === 'object' && run.fallback();
+    if (fallback) this.#slots.start(fallback);
+    else if (ending === 'returned') part.ended.push({ ref, attempt });
     else if (ending === 'cut short') part.ended.push({ ref, attempt, isReturned: true });
     else part.ended.push(this.#failed(part, run, ending.thrown));
     part.dueAt = Math.min(part.dueAt, performance.now());

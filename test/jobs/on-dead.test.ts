@@ -75,6 +75,15 @@ describe.concurrent('onDead', () => {
     ]);
   }, 120_000);
 
+  test('runs without middleware that keeps killing its process', async (context) => {
+    const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
+    await bus.publish(name, 1);
+    workers.supervise({ topic: name, job: 'poisonMiddleware' });
+    await undone(bus, name, 1, 100_000);
+    expect(workers.events()).toMatchObject([{ event: 'refund' }]);
+    expect(await lettersOf(bus, name)).toMatchObject([{ onDead: { state: 'done', attempts: 10 } }]);
+  }, 120_000);
+
   test('is retried ten times, which drain waits for, and a redrive then keeps the steps', async (context) => {
     const [bus, name, attempts, charges] = [await shared.bus(context), uniqueName(), [], []];
     const onDead = ({ attempt, isLastAttempt, save }) => attempts.push([attempt, isLastAttempt]) && save(1);

@@ -62,10 +62,16 @@ const jobs = {
     },
   },
   poisonOnDead: { handle: () => Promise.reject(new DeadLetter('Out of stock')), onDead: die },
+  poisonMiddleware: {
+    middleware: ({ target }, next) => (target === 'onDead' ? die() : next()),
+    handle: () => Promise.reject(new DeadLetter('Out of stock')),
+    onDead: refund,
+  },
 };
 
 const bus = await connect({ url, durability: 'unchecked' });
 process.once('SIGTERM', () => bus.close({ timeout: 400 }).then(() => process.exit(0)));
-const { handle, onDead } = jobs[job];
+const { handle, onDead, middleware } = jobs[job];
+if (middleware) bus.use({ handle: middleware });
 await bus.subscribe(topic, 'main', handle, { onDead, lease: job === 'export' ? '30s' : '1s' });
 process.send({ subscribed: true });

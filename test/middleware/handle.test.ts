@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { DeadLetter, Discard } from '../../src/index.js';
-import { collect, drained, uniqueName } from '../support/bus.js';
+import { z } from 'zod';
+import { DeadLetter, Discard, topic } from '../../src/index.js';
+import { collect, drained, uniqueName, untilStats } from '../support/bus.js';
 import { until } from '../support/index.js';
 import { CARD, latch, ONCE, paymentsTopic, sealing, useRedis } from './support.js';
 
@@ -92,5 +93,22 @@ describe.concurrent('handle middleware', () => {
       { card: CARD, n: 1, attempt: 1, isDataValid: true },
       { card: CARD, n: 2, attempt: 10, isDataValid: false },
     ]);
+  });
+
+  test.for(['middleware', 'schema'])('does not keep onDead from running if the %s hangs', async (part, context) => {
+    const [bus, name, late] = [await open(context), uniqueName(), latch()];
+    const schema = part === 'schema' ? z.number().refine(() => late.opened.then(() => true)) : undefined;
+    await bus.publish(name, 1);
+    if (part === 'middleware') bus.use({ handle: (_, next) => late.opened.then(next) });
+    const seen = [];
+    await bus.subscribe(topic(name, { schema }), 'main', () => {}, {
+      retry: { attempts: 1, base: 1, cap: 1 },
+      timeout: 50,
+      onDead: ({ data, attempt, signal }, { isDataValid }) => seen.push([data, attempt, signal.aborted, isDataValid]),
+    });
+    await untilStats(bus, name, 'main', ({ dead, onDeadPending }) => dead === 1 && onDeadPending === 0);
+    late.open();
+    expect(await collect(bus.admin.deadLetters(name, 'main'))).toMatchObject([{ onDead: { state: 'done' } }]);
+    expect(seen).toEqual([[1, 10, false, false]]);
   });
 });
