@@ -15,15 +15,46 @@ export function toError(thrown: unknown): Error {
 export const errorOf = ({ name, message, stack }: Failure): Error =>
   Object.assign(new Error(message), { name, stack: stack ?? `${name}: ${message}` });
 
-/** A thrown value that is no `Error` may be anything, such as a request with its credentials, so it is only described. */
+/** Bounds the copy of a chain of causes, or of an `AggregateError` with very many errors. */
+const MOST_COPIED = 100;
+
+/** As on a native error. pino would write an enumerable `cause` or `errors` twice. */
+const unlisted = (value: unknown): PropertyDescriptor => ({ value, configurable: true, writable: true });
+
+function copyOf(thrown: unknown, seen: Set<unknown>): Error {
+  if (!isError(thrown)) return errorOf(describeFailure(thrown, false));
+  seen.add(thrown);
+  const { name, message, stack, code, cause, errors } = thrown as AggregateError & { code?: unknown };
+  const copy = new Error(typeof message === 'string' ? message : describeFailure(thrown, false).message);
+  if (typeof name === 'string') copy.name = name;
+  copy.stack = typeof stack === 'string' ? stack : `${copy.name}: ${copy.message}`;
+  if (typeof code === 'string' || typeof code === 'number') Object.assign(copy, { code });
+
+  const copies = (values: unknown[]): Error[] =>
+    values.flatMap((value) => (seen.has(value) || seen.size >= MOST_COPIED ? [] : copyOf(value, seen)));
+  const [copiedCause] = cause === undefined || cause === null ? [] : copies([cause]);
+  if (copiedCause) Object.defineProperty(copy, 'cause', unlisted(copiedCause));
+  if (Array.isArray(errors)) Object.defineProperty(copy, 'errors', unlisted(copies(errors.slice(0, MOST_COPIED))));
+  return copy;
+}
+
+/**
+ * A copy for the log, with only the name, message, code and stack of the error and of those that it wraps. Loggers write
+ * out every property, and an HTTP client's error holds its request, credentials included. A value that is no `Error` is
+ * only described.
+ */
 export function toLoggedError(thrown: unknown): Error {
-  const error = toError(thrown);
-  return error === thrown ? error : new Error(error.message);
+  try {
+    return copyOf(thrown, new Set());
+  } catch {
+    // Anything can be thrown, even an error whose properties throw when read.
+    return errorOf(describeFailure(thrown));
+  }
 }
 
 /**
  * The fields of a log line about a thrown value. pino writes out an error, with its stack, only under the name `err`.
- * Any property of an error may hold a hidden value, so with a redaction `err` is a copy that has none.
+ * With a redaction, `err` is the failure as it is stored, with its causes in its message and its stack.
  */
 export function errorFields(thrown: unknown, redaction: Redaction | undefined): { error: string; err: Error } {
   if (!redaction) return { error: summarize(thrown), err: toLoggedError(thrown) };

@@ -54,7 +54,7 @@ describe.concurrent('the failure event', () => {
       { source: 'onDead', outcome: 'retry' },
       { source: 'onDead', outcome: 'abandoned', error },
     ]);
-    expect(bus.logs.at(-1).err).toBe(error);
+    expect(bus.logs.at(-1).err).toMatchObject({ message: error.message, stack: error.stack });
   });
 
   test("is refused under another name, and works with Node's helpers", async (context) => {
@@ -89,6 +89,33 @@ describe('the log', () => {
       expect(told.includes(CARD)).toBe(redact.length === 0);
     },
   );
+
+  test("has an error's name, message, code, stack and causes, and none of their other properties", async (context) => {
+    const [bus, name, lines] = [await open(context), uniqueName(), []];
+    const request = { headers: { authorization: 's3cret' } };
+    const refused = Object.assign(new TypeError('Refused', { cause: { message: 'Forbidden', request } }), { request });
+    const all = Object.assign(new AggregateError([refused, request], 'Every host failed'), { request });
+    const error = Object.assign(new Error('No charge', { cause: all }), { code: 'E_CHARGE', request });
+    all.cause = error;
+    const fail = () => Promise.reject(error);
+    await bus.publish(name, 1);
+    await bus.subscribe(name, 'main', fail, { retry: { attempts: 2, base: 1, cap: 1 }, onDead: fail });
+    await until(() => bus.failures.length === 12, 'every attempt of the handler and of onDead');
+
+    const logged = bus.logs.filter(({ err }) => err);
+    expect(logged).toHaveLength(12);
+    for (const { err } of logged) {
+      expect(err).toMatchObject({ name: 'Error', message: 'No charge', code: 'E_CHARGE', stack: error.stack });
+      expect(err.cause).toMatchObject({ name: 'AggregateError', message: 'Every host failed' });
+      expect(err.cause.errors[0]).toMatchObject({ name: 'TypeError', stack: refused.stack });
+      expect(err.cause.errors[0].cause.message).toBe('Forbidden');
+    }
+    const logger = pino({}, { write: (line) => lines.push(line) });
+    for (const fields of logged) logger.error(fields);
+    expect(lines[0]).toContain('Every host failed');
+    expect(lines + inspect(logged, { depth: null, showHidden: true })).not.toContain('s3cret');
+    expect(bus.failures.every((event) => event.error === error)).toBe(true);
+  });
 
   test('has nothing of a thrown value that is no error but its description', async (context) => {
     const lines = [];
