@@ -80,7 +80,7 @@ export class Consumer {
         this.#listener.failure(
           () => toFailureEvent(topic.name, group, run),
           (thrown) => {
-            const fields = errorFields(thrown, redactionOf(run.envelope, stored.listing.settings.redact));
+            const fields = errorFields(thrown, redactionOf([run.envelope], stored.listing.settings.redact));
             logger.error({ ...where, ...fields }, 'A failure listener threw');
           },
         ),

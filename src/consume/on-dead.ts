@@ -209,7 +209,7 @@ export class OnDeadRunner {
 
   #failed({ group }: Part, { ref, attempt, envelope }: DeadRun, thrown: unknown): Ended {
     const { name: topic, redis, listing } = group.partition.topic;
-    const redaction = redactionOf(envelope, listing.settings.redact);
+    const redaction = redactionOf([envelope], listing.settings.redact);
     const described = describeFailure(thrown, false);
     const failure = redaction?.scrub(described) ?? described;
     const line = { topic, group: group.name, id: envelope.id, attempt, ...errorFields(thrown, redaction) };

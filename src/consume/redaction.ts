@@ -22,9 +22,9 @@ function causeOfFailure(failure: Failure): string {
 const redactionOfAll = (envelopes: Envelope[], paths: string): Redaction =>
   new Redaction([...envelopes.map(changedDataOf), ...envelopes.map(dataOf)], paths);
 
-/** What takes a message's hidden values out of an error, if its topic hides any. */
-export const redactionOf = (envelope: Envelope, paths: string | undefined): Redaction | undefined =>
-  hidesAny(paths) ? redactionOfAll([envelope], paths) : undefined;
+/** What takes the hidden values of these messages out of an error, if their topic hides any. */
+export const redactionOf = (envelopes: Envelope[], paths: string | undefined): Redaction | undefined =>
+  hidesAny(paths) ? redactionOfAll(envelopes, paths) : undefined;
 
 /** A settlement that is fit to be stored and logged. */
 export interface Scrubbed extends Settlement {

@@ -1,9 +1,11 @@
 import type { CurrentRun } from '../core/current-run.js';
 import { type FailurePolicy, HANDLED, meaningOf, type Outcome, outcomeOf, RETURNED } from '../core/outcome.js';
+import type { Redaction } from '../core/redact.js';
 import { AcklineError } from '../util/errors.js';
 import type { Link } from '../util/linked-list.js';
 import type { Charge, Claim, ClaimResult, Delivery, Save, Settlement } from './delivery.js';
 import type { Snapshot } from './progress.js';
+import { redactionOf } from './redaction.js';
 
 /** How a run ended. */
 export type Ending = 'returned' | 'cut short' | { thrown: unknown; isTimeout?: true };
@@ -20,6 +22,8 @@ export interface RunHost {
   save(save: Save): void;
   /** A message whose tenant has a rate limit is about to reach the handler. */
   starting(delivery: Delivery, run: Run): void;
+  /** The topic's `redact` paths, as they are stored. */
+  hiddenPaths?(): string | undefined;
 }
 
 /** What a run leaves: outcomes, and the smaller batches in which its other messages must run again to get theirs. */
@@ -113,6 +117,11 @@ export class Run implements CurrentRun {
 
   noteWaitingForRoom(topic: string | undefined): void {
     this.#fullTopic = topic;
+  }
+
+  redaction(): Redaction | undefined {
+    const envelopes = this.deliveries.map(({ envelope }) => envelope);
+    return redactionOf(envelopes, this.#host.hiddenPaths?.());
   }
 
   noteStart(delivery: Delivery): void {

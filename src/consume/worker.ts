@@ -122,6 +122,7 @@ export class Worker {
         this.#stepSoon();
         this.#consumerOf(delivery).noteStart(delivery, run);
       },
+      hiddenPaths: () => this.#topic.listing.settings.redact,
       settled: (settlements) => this.#settle(settlements),
     });
     const [membership, host] = [membershipOf(settings), this.#partitionHost(groups, listener)];

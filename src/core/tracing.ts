@@ -1,4 +1,6 @@
 import { isRecord } from '../util/options.js';
+import { runTracker } from './current-run.js';
+import type { Redaction } from './redact.js';
 
 type Headers = Readonly<Record<string, string>>;
 
@@ -32,11 +34,19 @@ export interface Traceable extends Turn {
 
 export type AddTrace = (own: Headers | undefined) => Headers | undefined;
 
+/** Gives what takes hidden values out of a span's error. That is costly to make, so it is called only after a failure. */
+export type GetRedaction = () => Redaction | undefined;
+
 /** What `ackline/otel` plugs in. */
 export interface Tracer {
   /** `work` gets a function that turns a message's own headers into those that it is to travel with. */
   send<T>(sending: Sending, work: (addTrace: AddTrace) => Promise<T>): Promise<T>;
-  process(group: string, given: Traceable | Traceable[], work: () => unknown): Promise<unknown>;
+  process(
+    group: string,
+    given: Traceable | Traceable[],
+    redaction: GetRedaction,
+    work: () => unknown,
+  ): Promise<unknown>;
 }
 
 const SLOT = Symbol.for('ackline.tracing');
@@ -96,5 +106,11 @@ export function traceHandler<Given extends Traceable | Traceable[]>(
   group: string,
   handler: (given: Given) => unknown,
 ): (given: Given) => unknown {
-  return (given) => (tracing.tracer ? tracing.tracer.process(group, given, () => handler(given)) : handler(given));
+  return (given) => {
+    const { tracer } = tracing;
+    if (!tracer) return handler(given);
+    const run = runTracker.publishingRun();
+    const redaction: GetRedaction = () => run?.redaction();
+    return tracer.process(group, given, redaction, () => handler(given));
+  };
 }

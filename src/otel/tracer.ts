@@ -13,7 +13,7 @@ import {
   trace,
 } from '@opentelemetry/api';
 import { describeFailure } from '../core/failure.js';
-import type { AddTrace, Sending, Traceable, Tracer, Turn } from '../core/tracing.js';
+import type { AddTrace, GetRedaction, Sending, Traceable, Tracer, Turn } from '../core/tracing.js';
 import { AcklineError } from '../util/errors.js';
 import { isRecord } from '../util/options.js';
 
@@ -45,19 +45,26 @@ function linkTo(message: Traceable): Link[] {
   return origin ? [{ context: origin, attributes: describe(message) }] : [];
 }
 
-function markFailed(span: Span, error: unknown): void {
-  const failure = describeFailure(error);
+function markFailed(span: Span, error: unknown, redaction: GetRedaction | undefined): void {
+  if (!span.isRecording()) return;
+  const described = describeFailure(error);
+  const failure = redaction?.()?.scrub(described) ?? described;
   const type = error instanceof AcklineError ? error.code : error instanceof Error ? failure.name : '_OTHER';
   span.recordException(failure);
   span.setAttribute('error.type', type).setStatus({ code: SpanStatusCode.ERROR, message: failure.message });
 }
 
 /** Runs `work` with the span active. It is called at once, so that publishes keep their order. */
-async function runIn<T>(parent: Context, span: Span, work: () => T | Promise<T>): Promise<T> {
+async function runIn<T>(
+  parent: Context,
+  span: Span,
+  redaction: GetRedaction | undefined,
+  work: () => T | Promise<T>,
+): Promise<T> {
   try {
     return await context.with(trace.setSpan(parent, span), work);
   } catch (error) {
-    if (span.isRecording()) markFailed(span, error);
+    markFailed(span, error, redaction);
     throw error;
   } finally {
     if (span.isRecording()) span.end();
@@ -86,7 +93,7 @@ export class MessagingTracer implements Tracer {
         ...describeTurn(turn),
       },
     });
-    return runIn(context.active(), span, async () => {
+    return runIn(context.active(), span, undefined, async () => {
       const carrier: Record<string, string> = {};
       propagation.inject(trace.setSpan(context.active(), span), carrier);
       const isEmpty = Object.keys(carrier).length === 0;
@@ -97,7 +104,12 @@ export class MessagingTracer implements Tracer {
   }
 
   /** A single message continues its trace. A batch has many, so it starts its own and links to each. */
-  process(group: string, given: Traceable | Traceable[], work: () => unknown): Promise<unknown> {
+  process(
+    group: string,
+    given: Traceable | Traceable[],
+    redaction: GetRedaction,
+    work: () => unknown,
+  ): Promise<unknown> {
     const isBatch = Array.isArray(given);
     const messages = isBatch ? given : [given];
     const first = messages[0] as Traceable;
@@ -109,24 +121,24 @@ export class MessagingTracer implements Tracer {
     };
     const options = { kind: SpanKind.CONSUMER, attributes, links: messages.flatMap(linkTo) };
     const span = this.#spans.startSpan(`process ${first.topic}`, options, parent);
-    if (span.isRecording()) watch(span, messages, first.signal);
-    return runIn(parent, span, work);
+    if (span.isRecording()) watch(span, messages, first.signal, redaction);
+    return runIn(parent, span, redaction, work);
   }
 }
 
 /** Notes the failures that no throw shows: a message failed singly, and a handler that is given up and never returns. */
-function watch(span: Span, messages: Traceable[], signal: AbortSignal): void {
+function watch(span: Span, messages: Traceable[], signal: AbortSignal, redaction: GetRedaction): void {
   for (const message of messages) {
     const { fail } = message;
     if (!fail) continue;
     message.fail = (error) => {
-      if (span.isRecording()) markFailed(span, error);
+      markFailed(span, error, redaction);
       fail(error);
     };
   }
   signal.addEventListener('abort', () => {
     if (!span.isRecording()) return;
-    markFailed(span, signal.reason);
+    markFailed(span, signal.reason, redaction);
     span.end();
   });
 }

@@ -1,7 +1,7 @@
 import { SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { beforeAll, beforeEach, expect, test } from 'vitest';
-import { DeadLetter, OptionError } from '../../src/index.js';
+import { DeadLetter, OptionError, topic } from '../../src/index.js';
 import { enableTracing } from '../../src/otel/index.js';
 import { drained, openBus, uniqueName } from '../support/bus.js';
 import { startChild, startRedis, type TestRedis, until } from '../support/index.js';
@@ -20,6 +20,8 @@ beforeEach(() => {
   stopTracing = enableTracing();
 });
 
+const CARD = '4111111111111111';
+const declined = ({ card }) => new DeadLetter('No charge', { cause: new Error(`Declined ${card}`) });
 const open = () => openBus({ url: redis.url, prefix: uniqueName() });
 const named = (name: string) => exporter.getFinishedSpans().filter((span) => span.name === name);
 const untilSpans = (name, count) => until(() => named(name).length === count && named(name), `${count} of ${name}`);
@@ -138,6 +140,27 @@ test("a failed span has the error's whole chain, and none of a plain object's ot
   const [{ status, events }] = await untilSpans('process orders', 1);
   expect(status.message).toBe('No charge; caused by HttpError: Forbidden');
   expect(events[0].attributes['exception.stacktrace']).toMatch(/\nCaused by: HttpError: Forbidden$/);
+});
+
+test.for([
+  ['subscribe', ({ data }) => Promise.reject(declined(data))],
+  ['subscribeBatch', ([{ data }]) => Promise.reject(declined(data))],
+  ['subscribeBatch', ([{ data, fail }]) => fail(declined(data))],
+])("a failed span of %s hides the topic's redact paths", async ([subscribe, handler]) => {
+  const bus = await open();
+  bus.use({
+    handle({ data }, next) {
+      data.card = atob(data.card);
+      return next();
+    },
+  });
+  await bus.publish(topic('orders', { redact: ['card'] }), { card: btoa(CARD) });
+  // The worker names the topic only, so the paths are the stored ones.
+  await bus[subscribe]('orders', 'billing', handler);
+  const [{ status, events }] = await untilSpans('process orders', 1);
+  expect(status.message).toBe('No charge; caused by Error: Declined [redacted]');
+  expect(events[0].attributes['exception.stacktrace']).toContain('Declined [redacted]');
+  expect(JSON.stringify(events)).not.toContain(CARD);
 });
 
 test('both spans of a message name its tenant and its priority', async () => {
