@@ -44,7 +44,8 @@ export interface Delivery {
   readonly isSuspect: boolean;
   /** Set once a process has died with it as a suspect; see queue/suspects.lua. */
   readonly setSize: number | undefined;
-  readonly expiry: Expiry | undefined;
+  /** It is lifted once the message has saved progress, since a discard has no `onDead` to undo that. */
+  expiry: Expiry | undefined;
   /** Whether the group's definition makes its id an idempotency key. */
   readonly claimsById: boolean;
   /** Set if the group's tenants take turns. */

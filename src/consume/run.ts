@@ -172,6 +172,7 @@ export class Run implements CurrentRun {
   confirm(save: Save): void {
     if (this.#saves?.[0] === save) this.#saves.shift();
     else this.#saves?.splice(this.#saves.indexOf(save), 1);
+    if (save.isNew) save.delivery.expiry = undefined;
     save.resolve();
   }
 

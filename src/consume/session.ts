@@ -252,6 +252,7 @@ export class Session {
       const envelope = new Envelope(partition, ref, fields, note);
       const drops = note.redriven ? note.drops : result.drops?.[ref];
       const hasStarted = Boolean(failedAt || note.saved || note.redriven);
+      const expiresAt = note.redriven || note.saved ? undefined : envelope.expiresAt;
       return {
         partition,
         ref,
@@ -263,7 +264,7 @@ export class Session {
         isFree,
         isSuspect,
         setSize,
-        expiry: envelope.expiresAt && !note.redriven ? { at: envelope.expiresAt, clock: connection.clock } : undefined,
+        expiry: expiresAt ? { at: expiresAt, clock: connection.clock } : undefined,
         claimsById,
         turn: turn ?? (weights || demand.isTimed ? USUAL_TURN : undefined),
         cameSingly: demand.singly === true,

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { BackpressureError, DeadLetter, topic } from '../../src/index.js';
+import { BackpressureError, DeadLetter, RetryLater, topic } from '../../src/index.js';
 import { topicStats } from '../../src/stats/stats.js';
 import { catalogOf } from '../../src/storage/catalog.js';
 import { busOn, gate, numbered, QUICK, range, useRedis } from '../failure/support.js';
@@ -112,6 +112,25 @@ describe.concurrent('steps and checkpoints', () => {
     expect((await drained(bus, name, 'main')).usage).toMatchObject({ steps: 0, failures: 0 });
     // Only the count of drops stays, so that a replay does not go back to the first key.
     expect(await shared.redis.client.hvals(`ackline:{${name}:0}:jobs:main`)).toEqual(['1']);
+  });
+
+  test.for([
+    ['a step', ({ step }) => step('charge', () => 1)],
+    ['a checkpoint', ({ save }) => save(1)],
+  ])('a message that has saved %s is retried, though the retry is due after its expiry', async ([, work], context) => {
+    const [bus, name] = [await shared.bus(context), uniqueName()];
+    const handler = async (message) => {
+      // The second run saves nothing, so only what the first has stored can lift its expiry.
+      if (message.attempt === 1) await work(message);
+      throw new RetryLater(message.attempt === 1 ? 1 : '2h');
+    };
+    await bus.publish(name, 1, { expires: '1h' });
+    await bus.subscribe(name, 'resumed', handler);
+    await bus.subscribe(name, 'first', (message) => work(message).then(() => Promise.reject(new RetryLater('2h'))));
+    for (const [group, runs] of Object.entries({ first: 1, resumed: 2 })) {
+      const stats = await untilStats(bus, name, group, ({ totals, discarded }) => discarded || totals.retried === runs);
+      expect(stats).toMatchObject({ discarded: 0, retrying: 1 });
+    }
   });
 
   test('steps run in parallel, and one that outlasts a failing one is still stored', async (context) => {
