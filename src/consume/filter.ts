@@ -1,3 +1,4 @@
+import { DeadLetter } from '../core/handler-errors.js';
 import type { MiddlewareStack } from '../core/middleware.js';
 import type { Headers } from '../storage/envelope.js';
 import { refuse } from '../util/options.js';
@@ -37,6 +38,10 @@ export class Filter {
       if (answer instanceof Promise) answer.catch(() => {});
       // A missing return must not drop messages. The value is not shown, since it may be part of the data.
       return refuse('The result of filter', 'true or false', answer instanceof Promise ? 'a promise' : typeof answer);
+    }
+    if (!answer && delivery.progress?.isEmpty === false) {
+      // Passing over it would delete its steps, with no `onDead` to undo them.
+      throw new DeadLetter('The filter refuses a message that has already saved progress');
     }
     if (answer) this.#accepted.add(delivery);
     return answer;

@@ -49,6 +49,10 @@ export class Progress {
     }
   }
 
+  get isEmpty(): boolean {
+    return this.steps.size === 0 && this.checkpoint === '';
+  }
+
   readCheckpoint(): unknown {
     return this.checkpoint ? JSON.parse(this.checkpoint) : undefined;
   }

@@ -41,6 +41,26 @@ describe.concurrent.for(['no middleware', 'middleware'])('a filter, with %s', (k
     expect(bus.failures).toEqual([]);
   });
 
+  test('makes a dead letter of a message that is halfway through its steps', async (context) => {
+    const { bus, name } = await setUp(context);
+    const [undone, retry] = [[], { base: 1 }];
+    let isNarrowed = false;
+    const handler = async ({ step }) => {
+      await step('charge', () => 5);
+      isNarrowed = true;
+      throw new Error('Not this time');
+    };
+    await bus.publish(name, 1);
+    await bus.subscribe(name, 'main', handler, {
+      retry,
+      filter: () => !isNarrowed,
+      onDead: ({ steps }) => undone.push(steps),
+    });
+    expect(await drained(bus, name, 'main')).toMatchObject({ dead: 1, totals: { filtered: 0 } });
+    await untilStats(bus, name, 'main', ({ onDeadPending }) => onDeadPending === 0);
+    expect(undone).toEqual([{ charge: 5 }]);
+  });
+
   test('drops nothing if it throws or gives no boolean', async (context) => {
     const { bus, name } = await setUp(context);
     const answers = [() => undefined, async () => false, () => JSON.parse('{')];
