@@ -9,6 +9,7 @@ import { deadJob } from './dead-message.js';
 import { type FailureEvent, toFailureEvent } from './failure-event.js';
 import type { JobSetup } from './jobs.js';
 import { redactionOf } from './redaction.js';
+import { waitForAnyReplica } from './replica-wait.js';
 import type { Job } from './run.js';
 import { type Subscription, WorkerSubscription } from './subscription.js';
 import { Watchers } from './watcher.js';
@@ -70,7 +71,7 @@ export class Consumer {
       logger.warn({ ...where, declared: topic.groups }, 'Created a group that the topic does not declare');
     }
     const worker = new Worker(groups, jobs, settings, this.#watchers, {
-      replicate: this.#listener.replicate,
+      replicate: (partition, runId, replicas) => this.#replicate(partition, runId, replicas),
       breaker: (open) => {
         if (open) logger.warn(where, 'A dependency seems to be down; the breaker is open');
         else logger.info(where, 'The breaker has closed');
@@ -108,6 +109,13 @@ export class Consumer {
   async close(timeout: number): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.subscriptions].map((subscription) => subscription.close({ timeout })));
+  }
+
+  /** `replicas` is the topic's level, which only a direct publish sets. */
+  async #replicate(partition: Partition, runId: string, replicas: number): Promise<void> {
+    if (replicas > 0) return this.#listener.replicate(partition, runId, replicas);
+    const { durability } = this.#catalog;
+    if (durability !== 'fsync' && durability !== 'unchecked') await waitForAnyReplica(partition, runId);
   }
 
   #requireOpen(): void {

@@ -50,7 +50,7 @@ interface Part {
 
 /** What the runner asks of its worker. */
 export interface OnDeadHost {
-  /** Resolves once what the server with this `runId` has written has reached so many replicas. */
+  /** Resolves once what the server with this `runId` has written is durable. `replicas` is the topic's level. */
   replicate(partition: Partition, runId: string, replicas: number): Promise<void>;
   changed(): void;
   failed(run: FailedRun): void;
@@ -182,8 +182,7 @@ export class OnDeadRunner {
       return new DeadRun(index, ref, new Envelope(index, ref, fields, note.letter), note, ATTEMPTS);
     });
     // A failover must not bring a message back to life, with its steps finished, after they have been undone.
-    if (taken.length > 0 && result.replicas)
-      await this.#host.replicate(group.partition, connection.runId, result.replicas);
+    if (taken.length > 0) await this.#host.replicate(group.partition, connection.runId, result.replicas ?? 0);
     for (const run of taken) {
       if (this.#isStopped) part.ended.push({ ref: run.ref, attempt: run.attempt, isReturned: true });
       else this.#slots.start(run);

@@ -7,7 +7,7 @@ import type { Session } from './session.js';
 
 /** What a saver tells its worker, and asks of it. */
 export interface SaverHost {
-  /** Resolves once what the server with this `runId` has written has reached so many replicas. */
+  /** Resolves once what the server with this `runId` has written is durable. `replicas` is the topic's level. */
   replicate(runId: string, replicas: number): Promise<void>;
   /** These are durable. */
   saved(saves: Save[]): void;
@@ -85,7 +85,7 @@ export class Saver {
     const refused = saves.filter(({ delivery }) => stored.refused[delivery.ref]);
     if (refused.length > 0) this.#host.refused(new Set(refused.map(({ delivery }) => delivery)));
     try {
-      if (stored.replicas > 0) await this.#host.replicate(session.runId, stored.replicas);
+      await this.#host.replicate(session.runId, stored.replicas);
     } catch {
       await pause(REPLICA_RETRY_GAP);
       if (this.#sent.includes(saves)) this.resend();

@@ -253,6 +253,36 @@ describe.concurrent('steps and checkpoints', () => {
     expect(events).toEqual(['ran', 'done']);
   });
 
+  test('a step on a topic with no replica level waits for a replica while there is one', async (context) => {
+    await using set = await startReplicated({ persistence: 'none' });
+    const [bus, events] = [await openBus({ url: set.url }, context), []];
+    // Like the relay, a plain XADD sets no level.
+    const add = (data) => set.primary.client.xadd('ackline:{orders:0}:log', '*', 'ackline', 1, 'data', data);
+    await bus.subscribe('orders', 'main', async ({ data, step }) => {
+      await step('a', () => data === 1 && set.link().stall());
+      events.push(data);
+    });
+    await add(1);
+    await until(async () => events.length > 0 || (await set.primary.info('commandstats')).cmdstat_wait, 'a WAIT');
+    expect(events).toEqual([]);
+    set.link().resume();
+    await until(() => events.length === 1, 'the step to reach the replica');
+
+    set.replicas[0].freeze();
+    await add(2);
+    expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 2, totals: { retried: 0 } });
+    set.replicas[0].thaw();
+  });
+
+  test('a step on such a topic goes on where WAIT is not allowed', async (context) => {
+    await using set = await startReplicated({ persistence: 'none' });
+    await set.primary.client.acl('SETUSER', 'default', '-wait');
+    const bus = await openBus({ url: set.url }, context);
+    await bus.subscribe('orders', 'main', ({ step }) => step('a', () => 1));
+    await set.primary.client.xadd('ackline:{orders:0}:log', '*', 'ackline', 1, 'data', 1);
+    expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
+  });
+
   test.for(['failover', 'killPrimary'])(
     'no finished step runs again after a Sentinel %s',
     { timeout: 120_000 },
