@@ -4,14 +4,22 @@ import { ConnectionError, FormatError, messageOf, NotFoundError } from '../util/
 import { pause } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 import { Presence } from './presence.js';
-import { type Beat, type Joined, type Membership, reapWorker, Session, StaleSession, type Status } from './session.js';
+import {
+  type Heartbeat,
+  type Joined,
+  type Membership,
+  reapWorker,
+  Session,
+  StaleSession,
+  type Status,
+} from './session.js';
 
 export interface LeaseHolder {
   /** A new session has begun. */
   joined(reply: Joined, sentAt: number): void;
   status(): Status;
   broken(): void;
-  beat(beat: Beat, sentAt: number): void;
+  heartbeat(reply: Heartbeat, sentAt: number): void;
   /** Another worker has asked it to look for work. */
   woken(): void;
   /** The group is deleted or unreadable, so there is nothing to come back to. */
@@ -59,7 +67,7 @@ export class Lease {
 
   async start(): Promise<void> {
     await this.#group.partition.withRetry(() => this.#join());
-    this.#beatForever();
+    this.#sendHeartbeats();
   }
 
   isSure(now: number): boolean {
@@ -146,19 +154,19 @@ export class Lease {
     );
   }
 
-  async #beatForever(): Promise<void> {
+  async #sendHeartbeats(): Promise<void> {
     const gap = Math.min(SECOND, this.#membership.lease / 4);
     while (!this.#stopped.signal.aborted) {
       if (this.#session) await this.#presence.refresh(gap / 4);
       const { session } = this;
       const sentAt = performance.now();
-      const beat = await session?.beat(this.#holder.status()).catch((error) => this.fail(session, error));
-      if (beat && session === this.#session) {
+      const reply = await session?.heartbeat(this.#holder.status()).catch((error) => this.fail(session, error));
+      if (reply && session === this.#session) {
         this.renew(sentAt);
-        this.#holder.beat(beat, sentAt);
+        this.#holder.heartbeat(reply, sentAt);
       }
       // The next heartbeat is sent early if another worker's lease is about to run out, so that it is reaped at once.
-      await pause(Math.max(Math.min(gap, beat?.sweepIn ?? gap), 10), this.#stopped.signal);
+      await pause(Math.max(Math.min(gap, reply?.sweepIn ?? gap), 10), this.#stopped.signal);
     }
   }
 }

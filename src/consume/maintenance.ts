@@ -2,7 +2,7 @@ import { expireInGroup, trimPartition } from '../maintenance/trim.js';
 import type { Group } from '../storage/group.js';
 import { BackgroundTasks } from '../util/background-tasks.js';
 import { KB, MB } from '../util/units.js';
-import { type Beat, reapWorker } from './session.js';
+import { type Heartbeat, reapWorker } from './session.js';
 
 /** What a worker does for its group on one partition beside handling messages: it reaps lost workers, and trims. */
 export class Maintenance {
@@ -33,7 +33,7 @@ export class Maintenance {
   }
 
   /** Does what the answer to a heartbeat asks for. */
-  noteBeat({ lost, maintains, differing }: Beat): void {
+  noteHeartbeat({ lost, maintains, differing }: Heartbeat): void {
     this.#differing = differing;
     for (const worker of lost) this.#reap(worker);
     if (maintains) this.#trim();

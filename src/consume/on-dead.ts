@@ -27,7 +27,7 @@ const ATTEMPTS = 10;
 const MOST_PER_CALL = 50;
 
 /** How a run has ended; see queue/jobs/on-dead.lua. */
-interface Ended {
+interface RunReport {
   ref: string;
   attempt: number;
   failure?: Failure;
@@ -36,9 +36,9 @@ interface Ended {
 }
 
 /** What the runner knows of one partition. */
-interface Part {
+interface PartitionState {
   readonly group: Group;
-  readonly ended: Ended[];
+  readonly ended: RunReport[];
   /** When it may next have a letter to take, on the clock of `performance.now()`. */
   dueAt: number;
   /** The runs in progress are to be checked against Redis. */
@@ -58,7 +58,7 @@ export interface OnDeadHost {
 
 /** Runs a worker's `onDead`, in slots and with calls of its own, so that no limit of the group's holds it up. */
 export class OnDeadRunner {
-  readonly #parts: Part[];
+  readonly #partitions: PartitionState[];
   readonly #worker: string;
   readonly #settings: Settings;
   readonly #host: OnDeadHost;
@@ -71,7 +71,7 @@ export class OnDeadRunner {
 
   constructor(groups: Group[], worker: string, job: DeadJob, settings: Settings, host: OnDeadHost) {
     const idle = { dueAt: Infinity, isCheckDue: false, isCalling: false, hasFailed: false };
-    this.#parts = groups.map((group) => ({ group, ended: [], ...idle }));
+    this.#partitions = groups.map((group) => ({ group, ended: [], ...idle }));
     this.#worker = worker;
     this.#settings = settings;
     this.#host = host;
@@ -90,7 +90,7 @@ export class OnDeadRunner {
 
   /** Whether Redis knows how every run has ended. */
   get isSettled(): boolean {
-    return this.#parts.every(({ ended, isCalling }) => ended.length === 0 && !isCalling);
+    return this.#partitions.every(({ ended, isCalling }) => ended.length === 0 && !isCalling);
   }
 
   get warnings(): string[] {
@@ -100,15 +100,15 @@ export class OnDeadRunner {
   /** Redis has said in how many milliseconds a partition has a letter to look at. */
   observe(partition: number, dueIn: number | undefined): void {
     if (dueIn === undefined) return;
-    const part = this.#parts[partition] as Part;
-    part.dueAt = Math.min(part.dueAt, performance.now() + dueIn);
+    const state = this.#partitions[partition] as PartitionState;
+    state.dueAt = Math.min(state.dueAt, performance.now() + dueIn);
     this.#advance();
   }
 
   noteHeartbeat(partition: number): void {
-    const part = this.#parts[partition] as Part;
-    part.hasFailed = false;
-    part.isCheckDue = this.#runsOf(part).length > 0;
+    const state = this.#partitions[partition] as PartitionState;
+    state.hasFailed = false;
+    state.isCheckDue = this.#runsOf(state).length > 0;
     this.#advance();
   }
 
@@ -122,7 +122,7 @@ export class OnDeadRunner {
     this.#slots.cutShort(reason);
   }
 
-  #runsOf({ group }: Part): DeadRun[] {
+  #runsOf({ group }: PartitionState): DeadRun[] {
     return ([...this.#slots] as DeadRun[]).filter(({ partition }) => partition === group.partition.index);
   }
 
@@ -134,42 +134,42 @@ export class OnDeadRunner {
   #advance(): void {
     const now = performance.now();
     // The partition that has waited longest is first to get the room.
-    for (const part of this.#parts.toSorted((a, b) => a.dueAt - b.dueAt)) {
-      if (part.isCalling || part.hasFailed) continue;
+    for (const state of this.#partitions.toSorted((a, b) => a.dueAt - b.dueAt)) {
+      if (state.isCalling || state.hasFailed) continue;
       // One call asks at a time, since what it gets may have to run alone.
-      const want = part.dueAt <= now && this.#requested === 0 ? this.#room() : 0;
-      if (want > 0 || part.ended.length > 0 || part.isCheckDue) this.#call(part, want);
-      else if (part.dueAt > now && !this.#isStopped) this.#alarm.set(part.dueAt);
+      const want = state.dueAt <= now && this.#requested === 0 ? this.#room() : 0;
+      if (want > 0 || state.ended.length > 0 || state.isCheckDue) this.#call(state, want);
+      else if (state.dueAt > now && !this.#isStopped) this.#alarm.set(state.dueAt);
     }
   }
 
-  async #call(part: Part, want: number): Promise<void> {
-    const id = String(part.group.partition.index);
-    [part.isCalling, part.isCheckDue] = [true, false];
-    if (want > 0) part.dueAt = Infinity;
+  async #call(state: PartitionState, want: number): Promise<void> {
+    const id = String(state.group.partition.index);
+    [state.isCalling, state.isCheckDue] = [true, false];
+    if (want > 0) state.dueAt = Infinity;
     this.#requested += want;
     try {
-      await this.#settleAndFetch(part, want);
+      await this.#settleAndFetch(state, want);
       this.#tasks.forget(id);
     } catch (error) {
-      part.hasFailed = true;
+      state.hasFailed = true;
       this.#tasks.noteFailure(id, { what: 'Fetching dead letters for onDead' }, error);
     }
-    part.isCalling = false;
+    state.isCalling = false;
     this.#requested -= want;
     this.#advance();
     this.#host.changed();
   }
 
-  async #settleAndFetch(part: Part, want: number): Promise<void> {
-    const { group } = part;
+  async #settleAndFetch(state: PartitionState, want: number): Promise<void> {
+    const { group } = state;
     const connection = await group.partition.connection();
-    const [ended, runs] = [part.ended.slice(0, MOST_PER_CALL), this.#runsOf(part)];
+    const [ended, runs] = [state.ended.slice(0, MOST_PER_CALL), this.#runsOf(state)];
     // An ending that this call has no room for must not look like a run that never began.
-    const running = [...runs, ...part.ended.slice(MOST_PER_CALL)].map(({ ref }) => ref);
+    const running = [...runs, ...state.ended.slice(MOST_PER_CALL)].map(({ ref }) => ref);
     const request = { worker: this.#worker, ended, running, want, isIdle: this.isEmpty, attempts: ATTEMPTS };
     const { result, entries } = await group.call(connection, SETTLE_AND_FETCH, request);
-    part.ended.splice(0, ended.length);
+    state.ended.splice(0, ended.length);
 
     const lost = new Set(fromLua(result.lost));
     for (const run of runs.filter(({ ref }) => lost.has(ref))) {
@@ -184,29 +184,29 @@ export class OnDeadRunner {
     // A failover must not bring a message back to life, with its steps finished, after they have been undone.
     if (taken.length > 0) await this.#host.replicate(group.partition, connection.runId, result.replicas ?? 0);
     for (const run of taken) {
-      if (this.#isStopped) part.ended.push({ ref: run.ref, attempt: run.attempt, isReturned: true });
+      if (this.#isStopped) state.ended.push({ ref: run.ref, attempt: run.attempt, isReturned: true });
       else this.#slots.start(run);
     }
     // A letter that must run alone stays due, and is asked for again when a run ends or a reply mentions it.
     const isWaitingForTurn = taken.length === 0 && !request.isIdle && (result.dueIn ?? 1) <= 0;
-    if (result.dueIn !== undefined && !isWaitingForTurn) part.dueAt = performance.now() + result.dueIn;
+    if (result.dueIn !== undefined && !isWaitingForTurn) state.dueAt = performance.now() + result.dueIn;
   }
 
   #conclude(run: DeadRun, ending: Ending): void {
     const { ref, attempt } = run;
-    const part = this.#parts[run.partition] as Part;
+    const state = this.#partitions[run.partition] as PartitionState;
     run.end(ending, this.#settings.policy);
     const fallback = typeof ending === 'object' && run.fallback();
     if (fallback) this.#slots.start(fallback);
-    else if (ending === 'returned') part.ended.push({ ref, attempt });
-    else if (ending === 'cut short') part.ended.push({ ref, attempt, isReturned: true });
-    else part.ended.push(this.#failed(part, run, ending.thrown));
-    part.dueAt = Math.min(part.dueAt, performance.now());
+    else if (ending === 'returned') state.ended.push({ ref, attempt });
+    else if (ending === 'cut short') state.ended.push({ ref, attempt, isReturned: true });
+    else state.ended.push(this.#failed(state, run, ending.thrown));
+    state.dueAt = Math.min(state.dueAt, performance.now());
     this.#advance();
     this.#host.changed();
   }
 
-  #failed({ group }: Part, { ref, attempt, envelope }: DeadRun, thrown: unknown): Ended {
+  #failed({ group }: PartitionState, { ref, attempt, envelope }: DeadRun, thrown: unknown): RunReport {
     const { name: topic, redis, listing } = group.partition.topic;
     const redaction = redactionOf([envelope], listing.settings.redact);
     const described = describeFailure(thrown, false);

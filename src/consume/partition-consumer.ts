@@ -10,9 +10,9 @@ import { Maintenance } from './maintenance.js';
 import { PendingOutcomes } from './pending-outcomes.js';
 import type { Run } from './run.js';
 import { Saver } from './saver.js';
-import type { Beat, Demand, Fetched, Joined, Membership, Role, Signals, Status } from './session.js';
-import type { Place, Watch, Watchers } from './watcher.js';
-import { Yield } from './yield.js';
+import type { Demand, Fetched, Heartbeat, Joined, Membership, Role, Signals, Status } from './session.js';
+import { SupplyEstimate } from './supply-estimate.js';
+import type { Cursor, Watch, Watchers } from './watcher.js';
 
 /** What a partition's consumer tells its worker, and asks of it. */
 export interface PartitionHost {
@@ -50,7 +50,7 @@ export class PartitionConsumer {
   readonly lease: Lease;
   readonly maintenance: Maintenance;
   readonly saver: Saver;
-  readonly yield = new Yield();
+  readonly estimate = new SupplyEstimate();
 
   readonly #index: number;
   readonly #keys: Keys;
@@ -97,7 +97,7 @@ export class PartitionConsumer {
         this.#isPipelined = false;
         host.broken(this.#index);
       },
-      beat: (beat, sentAt) => this.#onBeat(beat, sentAt),
+      heartbeat: (reply, sentAt) => this.#onHeartbeat(reply, sentAt),
       woken: () => this.wake(),
       ended: host.ended,
     });
@@ -123,8 +123,8 @@ export class PartitionConsumer {
 
   /** Whether it has something to tell Redis, or may find something there. */
   get isActive(): boolean {
-    const isDry = this.#supply === 'drained' || this.#supply === 'held';
-    return !isDry || this.#outcomes.hasUnsent || this.#isSorting || this.#hasSuspects || this.#slow !== undefined;
+    const isExhausted = this.#supply === 'drained' || this.#supply === 'held';
+    return !isExhausted || this.#outcomes.hasUnsent || this.#isSorting || this.#hasSuspects || this.#slow !== undefined;
   }
 
   get hasSuspects(): boolean {
@@ -205,11 +205,11 @@ export class PartitionConsumer {
 
   /**
    * Whether the next call is put off for a moment, since most of what it costs does not depend on how much it carries.
-   * It is asked only while handlers are running. `isStocked` says that plenty of messages are waiting for them.
+   * It is asked only while handlers are running. `hasPlenty` says that plenty of messages are waiting for them.
    */
-  lingers(isStocked: boolean): boolean {
-    const isSlack = isStocked || (this.#supply === 'drained' && !this.#awaitsAcks);
-    if (!isSlack || !this.#outcomes.canWait || this.#isSorting || this.#hasSuspects) return false;
+  lingers(hasPlenty: boolean): boolean {
+    const isUnhurried = hasPlenty || (this.#supply === 'drained' && !this.#awaitsAcks);
+    if (!isUnhurried || !this.#outcomes.canWait || this.#isSorting || this.#hasSuspects) return false;
     const now = performance.now();
     this.#lingersUntil ??= now + LONGEST_LINGER;
     if (now < this.#lingersUntil) this.#lingering.set(this.#lingersUntil);
@@ -282,7 +282,7 @@ export class PartitionConsumer {
     this.#outcomes.stored(reply.claims);
     this.#observe(reply, sentAt);
     this.maintenance.noteFetched(reply.bytes);
-    if (demand.want > 0) this.yield.note(demand.want, reply.deliveries.length, reply.supply === 'drained');
+    if (demand.want > 0) this.estimate.note(demand.want, reply.deliveries.length, reply.supply === 'drained');
     this.#awaitsAcks = reply.awaitsAcks === true;
     if (reply.deliveries.length > 0) {
       this.#fetchSize.noteReceived();
@@ -293,23 +293,23 @@ export class PartitionConsumer {
     if (demand.slowRoom && reply.deliveries.length === 0) this.#slow = undefined;
     this.#isSorting = reply.unsorted === 'more' || (reply.unsorted === 'drained' && wasWoken);
 
-    const isDry = reply.supply === 'drained' || reply.supply === 'held';
+    const isExhausted = reply.supply === 'drained' || reply.supply === 'held';
     // A wake-up that came while the call was out may be for something that the call did not see.
-    this.#supply = isDry && wasWoken ? 'hinted' : reply.supply;
+    this.#supply = isExhausted && wasWoken ? 'hinted' : reply.supply;
     this.#role = reply.role;
     if (!wasWoken) this.#wait(reply);
     this.#host.received(this.#index, demand, reply);
   }
 
   #wait({ supply, unsorted, role, cursor, position }: Fetched): void {
-    const place = (): Place =>
+    const next = (): Cursor =>
       cursor
         ? { stream: this.#keys.of('log'), after: cursor }
         : { stream: this.#keys.of('arrivals'), after: `${position}-0` };
     if (role === 'resting') this.#watch?.rest();
     else if (supply === 'held') this.#watch?.sleep(undefined);
     // A new entry may have a better claim to the next slot than all that the other partitions have.
-    else if (supply === 'drained' || (unsorted === 'drained' && this.#hasSiblings)) this.#watch?.sleep(place());
+    else if (supply === 'drained' || (unsorted === 'drained' && this.#hasSiblings)) this.#watch?.sleep(next());
   }
 
   #onJoined(reply: Joined, sentAt: number): void {
@@ -330,13 +330,13 @@ export class PartitionConsumer {
     this.wake();
   }
 
-  #onBeat(beat: Beat, sentAt: number): void {
-    this.maintenance.noteBeat(beat);
+  #onHeartbeat(reply: Heartbeat, sentAt: number): void {
+    this.maintenance.noteHeartbeat(reply);
     const wasResting = this.#role === 'resting';
     // What falls due is left to the lookouts too.
-    this.#observe(beat.role === 'resting' ? { ...beat, dueIn: undefined } : beat, sentAt);
-    if (beat.hasWork && wasResting) this.#wasHinted = true;
-    if (beat.hasWork || (wasResting && beat.role !== 'resting')) this.wake();
+    this.#observe(reply.role === 'resting' ? { ...reply, dueIn: undefined } : reply, sentAt);
+    if (reply.hasWork && wasResting) this.#wasHinted = true;
+    if (reply.hasWork || (wasResting && reply.role !== 'resting')) this.wake();
     else this.#host.changed();
   }
 

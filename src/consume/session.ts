@@ -44,7 +44,7 @@ export interface SuspectRequest {
 }
 
 /** What a worker tells partition 0 of the whole group, and asks of it. */
-export interface GateRequest {
+export interface ThrottleRequest {
   succeeded: boolean;
   /** Those since the last success. */
   failures: (Outage & { tenant: string | undefined })[] | undefined;
@@ -55,7 +55,7 @@ export interface GateRequest {
 }
 
 /** What was granted, and the milliseconds until there may be more. */
-export interface GateAnswer {
+export interface ThrottleAnswer {
   probes?: Partial<Record<ProbeKind, true>>;
   probeIn?: number;
   permits?: number;
@@ -69,8 +69,8 @@ export interface Demand {
   suspects?: SuspectRequest;
   /** When the breaker opened, if it is open, and the kinds of probe that the worker may send. */
   opened?: number;
-  probes?: GateAnswer['probes'];
-  gates?: GateRequest;
+  probes?: ThrottleAnswer['probes'];
+  throttle?: ThrottleRequest;
   /** How many it accepts from tenants whose last run timed out. */
   slowRoom?: number;
   /** Asks for one message in each tenant's turn. */
@@ -131,7 +131,7 @@ export interface Fetched extends Signals {
   /** Messages are waiting that the end of another may free. */
   awaitsAcks?: true;
   claims: ClaimResult[];
-  gates?: GateAnswer;
+  throttle?: ThrottleAnswer;
   /** How many suspects became dead letters. */
   crashed: number;
   deliveries: Delivery[];
@@ -144,7 +144,7 @@ export interface Stored {
   replicas: number;
 }
 
-export interface Beat extends Signals {
+export interface Heartbeat extends Signals {
   lost: string[];
   sweepIn?: number;
   maintains: boolean;
@@ -175,7 +175,7 @@ export class StaleSession extends Error {}
 type Fenced<Result> = Result & { stale?: true };
 
 const JOIN = new Script<Fenced<Joined>>(ON_WORKER, membershipLua, 'join');
-const HEARTBEAT = new Script<Fenced<Beat>>(ON_GROUP, membershipLua, 'heartbeat');
+const HEARTBEAT = new Script<Fenced<Heartbeat>>(ON_GROUP, membershipLua, 'heartbeat');
 const REAP = new Script<{ done: boolean; reaped: number; crashed: number }>(ON_WORKER, membershipLua, 'reap');
 const SETTLE_AND_FETCH = new Script<
   Fenced<
@@ -288,10 +288,10 @@ export class Session {
     return unlessStale((await SAVE.call(this.#connection, keys, request)).result);
   }
 
-  async beat(status: Status): Promise<Beat> {
+  async heartbeat(status: Status): Promise<Heartbeat> {
     const request = { ...this.#identity, worker: this.#membership.worker, ...status };
-    const beat = unlessStale((await this.#group.call(this.#connection, HEARTBEAT, request)).result);
-    return { ...beat, lost: fromLua(beat.lost) };
+    const reply = unlessStale((await this.#group.call(this.#connection, HEARTBEAT, request)).result);
+    return { ...reply, lost: fromLua(reply.lost) };
   }
 }
 

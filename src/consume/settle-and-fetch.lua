@@ -69,17 +69,17 @@ local function settle(worker)
 end
 
 -- What concerns the whole group goes to partition 0, whichever partition it comes from.
--- gates: succeeded, failures (since that success), probes (the kinds that the worker could send), permits (it wants),
+-- throttle: succeeded, failures (since that success), probes (the kinds that the worker could send), permits (it wants),
 -- refunds (see RateLimit.refund)
-local function pass_gates(gates)
+local function update_throttle(throttle)
   local answer = {}
-  if gates.succeeded then require('queue.breaker').group_succeeded() end
-  if gates.failures then require('queue.breaker').group_failed(gates.failures) end
-  if gates.probes and state.opened > 0 then
-    answer.probes, answer.probeIn = require('queue.breaker').allow_probes(state, gates.probes)
+  if throttle.succeeded then require('queue.breaker').group_succeeded() end
+  if throttle.failures then require('queue.breaker').group_failed(throttle.failures) end
+  if throttle.probes and state.opened > 0 then
+    answer.probes, answer.probeIn = require('queue.breaker').allow_probes(state, throttle.probes)
   end
-  if gates.refunds then require('queue.rate-limit').refund(gates.refunds) end
-  if gates.permits then answer.permits = require('queue.rate-limit').grant(gates.permits) end
+  if throttle.refunds then require('queue.rate-limit').refund(throttle.refunds) end
+  if throttle.permits then answer.permits = require('queue.rate-limit').grant(throttle.permits) end
   return answer
 end
 
@@ -93,14 +93,14 @@ end
 
 -- Calls are numbered and only the next is accepted, so the worker holds exactly what it believes it holds.
 -- request: worker, epoch, seq; started, handled, times, rows, tracked, outcomes, filtered, returned, split, failed,
--- late and claims; gates; wasHinted (only a heartbeat has told it of work); and the demand of Scheduler.take
+-- late and claims; throttle; wasHinted (only a heartbeat has told it of work); and the demand of Scheduler.take
 function Call.settle_and_fetch()
   local worker = Workers.caller()
   if not worker or request.seq ~= worker.seq + 1 then return { stale = true } end
 
   local had_work = Scheduler.outlook()
   local claims = settle(worker)
-  local gates = request.gates and pass_gates(request.gates)
+  local throttle = request.throttle and update_throttle(request.throttle)
   local taken, crashed, supply, unsorted = Scheduler.take(worker, request)
   if #taken > 0 then hold(worker, taken) end
   local has_line = worker.isInLine or (supply == 'drained' and call('HLEN', keys.workers) > 1)
@@ -112,7 +112,7 @@ function Call.settle_and_fetch()
   if has_work and not had_work and call('HLEN', keys.workers) > 1 then Partition.notify() end
   reply.supply, reply.unsorted, reply.role = supply, unsorted, role
   reply.awaitsAcks = state.blocked + state.inLanes > 0 or nil
-  reply.claims, reply.gates, reply.crashed = claims, gates, crashed
+  reply.claims, reply.throttle, reply.crashed = claims, throttle, crashed
   -- Other clients announce nothing, so a stream that they may write to has to be watched itself.
   if meta.foreignUpTo > 0 or meta.trims == 0 then reply.cursor = state.cursor else reply.position = meta.added end
   if #taken > 0 and state.dropsUntil > Partition.now then reply.drops = require('queue.jobs.drops').of_taken(taken) end

@@ -3,14 +3,14 @@ import type { Delivery } from './delivery.js';
 import type { Signals } from './session.js';
 
 /** A tenant is not alone for this long after another partition had a message, as in queue/tenants/turns.lua. */
-const COMPANY_LASTS = 10 * MINUTE;
+const SHARED_FOR = 10 * MINUTE;
 
 /** Keeps the tenants whose last run timed out to half of a worker's slots, since their next runs may well hang too. */
 export class SlowLimit {
   readonly #most: number;
   #inHand = 0;
   /** Only one call asks for such messages at a time, since what it gets decides what the next may get. */
-  #asker: number | undefined;
+  #pendingCall: number | undefined;
   #lastPartition: number | undefined;
   #sharedAt = -Infinity;
 
@@ -20,20 +20,20 @@ export class SlowLimit {
 
   /** How many of the `want` messages of a call may be theirs, if any. `slow` is what the partition last said of them. */
   room(partition: number, slow: Signals['slow'], want: number): number | undefined {
-    if (!slow || this.#asker !== undefined) return undefined;
-    const hasCompany =
-      (this.#lastPartition ?? partition) !== partition || performance.now() - this.#sharedAt < COMPANY_LASTS;
-    if (slow === 'alone' && !hasCompany) return want;
+    if (!slow || this.#pendingCall !== undefined) return undefined;
+    const isShared =
+      (this.#lastPartition ?? partition) !== partition || performance.now() - this.#sharedAt < SHARED_FOR;
+    if (slow === 'alone' && !isShared) return want;
     return this.#inHand < this.#most ? this.#most - this.#inHand : undefined;
   }
 
   noteAsked(partition: number): void {
-    this.#asker = partition;
+    this.#pendingCall = partition;
   }
 
   /** The call that asked a partition for such messages has been answered, or has failed. */
   noteAnswered(partition: number): void {
-    if (this.#asker === partition) this.#asker = undefined;
+    if (this.#pendingCall === partition) this.#pendingCall = undefined;
   }
 
   noteReceived(partition: number, deliveries: Delivery[]): void {

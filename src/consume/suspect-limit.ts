@@ -23,7 +23,7 @@ interface Process {
   since: number;
   lastEndedAt: number;
   /** Only one call asks for suspects at a time, since what it gets decides what the next may get. */
-  asker: { member: Member; partition: number } | undefined;
+  pendingCall: { member: Member; partition: number } | undefined;
 }
 
 /** After so long with no suspect, the next is the first of new trouble, and starts alone. */
@@ -50,7 +50,7 @@ export class SuspectLimit {
       running: new Set(),
       since: 0,
       lastEndedAt: -Infinity,
-      asker: undefined,
+      pendingCall: undefined,
     };
     this.#process = shared[SLOT];
     const unheard = { hasUnproven: true, relapsedAt: -Infinity };
@@ -69,11 +69,11 @@ export class SuspectLimit {
 
   /** What to tell Redis when asking for up to `most` suspects, or nothing if the process can take none now. */
   request(most: number): SuspectRequest | undefined {
-    const { members, running, since, joinedAt, asker } = this.#process;
+    const { members, running, since, joinedAt, pendingCall } = this.#process;
     const now = performance.now();
     const allowed = this.#isQuiet(now) ? 1 : 2 ** Math.floor((now - since) / SECOND);
     const room = Math.min(most, allowed - running.size);
-    if (asker || room <= 0) return undefined;
+    if (pendingCall || room <= 0) return undefined;
 
     const sizes = [...running].flatMap(({ setSize }) => setSize ?? []);
     const evidence = [...members].flatMap((member) => member.evidence);
@@ -89,17 +89,17 @@ export class SuspectLimit {
   }
 
   noteAsked(partition: number): void {
-    this.#process.asker = { member: this.#self, partition };
+    this.#process.pendingCall = { member: this.#self, partition };
   }
 
   /** The call that asked a partition for suspects has brought these, or has failed. */
   noteAnswered(partition: number, deliveries: Delivery[]): void {
-    const { asker, running } = this.#process;
-    if (asker?.member !== this.#self || asker.partition !== partition) return;
+    const { pendingCall, running } = this.#process;
+    if (pendingCall?.member !== this.#self || pendingCall.partition !== partition) return;
     const suspects = deliveries.filter(({ isSuspect }) => isSuspect);
     if (suspects.length > 0 && this.#isQuiet(performance.now())) this.#process.since = performance.now();
     for (const suspect of suspects) running.add(suspect);
-    this.#process.asker = undefined;
+    this.#process.pendingCall = undefined;
     this.#tellAll();
   }
 
@@ -112,7 +112,7 @@ export class SuspectLimit {
 
   leave(): void {
     this.#process.members.delete(this.#self);
-    if (this.#process.asker?.member === this.#self) this.#process.asker = undefined;
+    if (this.#process.pendingCall?.member === this.#self) this.#process.pendingCall = undefined;
     this.#tellAll();
   }
 

@@ -17,15 +17,15 @@ type ReadReply = [key: string, entries: [id: string, fields: unknown][]][] | nul
 const LONGEST_GUESS = 10 * SECOND;
 
 /** A stream that grows with a partition's, and the id to read past. */
-export interface Place {
+export interface Cursor {
   stream: string;
   after: string;
 }
 
 /** One worker's interest in one partition. */
 export interface Watch {
-  /** Asks to be woken by an entry past `place` or by the wake-up stream; without a place, by the wake-up stream alone. */
-  sleep(place: Place | undefined): void;
+  /** Asks to be woken by an entry past `cursor` or by the wake-up stream; without a cursor, by the wake-up stream alone. */
+  sleep(cursor: Cursor | undefined): void;
   /** Asks not to be woken at all. */
   rest(): void;
   noteMessage(): void;
@@ -39,7 +39,7 @@ interface Sleeper {
   wake: () => void;
   state: 'asleep' | 'awake' | 'resting';
   /** A sleeper that is woken twice in a row is busy, and has none until it sleeps again. */
-  place: Place | undefined;
+  cursor: Cursor | undefined;
 }
 
 /** One blocking read for many streams. It takes no message. It only wakes a worker, which then fetches. */
@@ -68,20 +68,20 @@ class Watcher {
   }
 
   watch(partition: Partition, wake: () => void): Watch {
-    const sleeper: Sleeper = { wakeUp: partition.keys.of('wakeUp'), wake, state: 'awake', place: undefined };
+    const sleeper: Sleeper = { wakeUp: partition.keys.of('wakeUp'), wake, state: 'awake', cursor: undefined };
     this.#sleepers.add(sleeper);
     return {
-      sleep: (place) => {
+      sleep: (cursor) => {
         // If an entry woke the worker and was not fetched, it is not for this group and must not wake it again.
-        const seen = sleeper.place?.stream === place?.stream ? sleeper.place : undefined;
-        sleeper.place = place && seen && isBefore(place.after, seen.after) ? seen : place;
+        const seen = sleeper.cursor?.stream === cursor?.stream ? sleeper.cursor : undefined;
+        sleeper.cursor = cursor && seen && isBefore(cursor.after, seen.after) ? seen : cursor;
         sleeper.state = 'asleep';
         if (!this.#isRunning) this.#run();
         else if (this.#reading && !covers(this.#reading, sleeper)) this.#interrupt();
       },
       rest: () => {
         sleeper.state = 'resting';
-        sleeper.place = undefined;
+        sleeper.cursor = undefined;
       },
       noteMessage: () => {
         this.#latest = { sleeper, at: performance.now(), isRepeat: (this.#latest?.sleeper ?? sleeper) === sleeper };
@@ -141,10 +141,10 @@ class Watcher {
 
   #streams(): Map<string, string> {
     const streams = new Map([[this.#interruptKey, this.#lastSeen.get(this.#interruptKey) ?? BEFORE_ALL]]);
-    for (const { wakeUp, place, state } of this.#sleepers) {
+    for (const { wakeUp, cursor, state } of this.#sleepers) {
       if (state !== 'resting') streams.set(wakeUp, this.#lastSeen.get(wakeUp) ?? BEFORE_ALL);
-      const other = place && streams.get(place.stream);
-      if (place && (!other || isBefore(place.after, other))) streams.set(place.stream, place.after);
+      const other = cursor && streams.get(cursor.stream);
+      if (cursor && (!other || isBefore(cursor.after, other))) streams.set(cursor.stream, cursor.after);
     }
     return streams;
   }
@@ -152,11 +152,11 @@ class Watcher {
   #notice(key: string, id: string): void {
     if (key === this.#interruptKey) this.#lastSeen.set(key, id);
     for (const sleeper of this.#sleepers) {
-      const { wakeUp, place, state } = sleeper;
+      const { wakeUp, cursor, state } = sleeper;
       if (wakeUp === key) {
         this.#lastSeen.set(key, id);
-        if (state !== 'resting') wakeSleeper(sleeper, place);
-      } else if (place?.stream === key && isBefore(place.after, id)) {
+        if (state !== 'resting') wakeSleeper(sleeper, cursor);
+      } else if (cursor?.stream === key && isBefore(cursor.after, id)) {
         wakeSleeper(sleeper, state === 'asleep' ? { stream: key, after: id } : undefined);
       }
     }
@@ -172,13 +172,13 @@ class Watcher {
   }
 }
 
-function covers(streams: Map<string, string>, { wakeUp, place }: Sleeper): boolean {
-  const reading = place && streams.get(place.stream);
-  return streams.has(wakeUp) && (!place || (reading !== undefined && !isBefore(place.after, reading)));
+function covers(streams: Map<string, string>, { wakeUp, cursor }: Sleeper): boolean {
+  const reading = cursor && streams.get(cursor.stream);
+  return streams.has(wakeUp) && (!cursor || (reading !== undefined && !isBefore(cursor.after, reading)));
 }
 
-function wakeSleeper(sleeper: Sleeper, place: Place | undefined): void {
-  sleeper.place = place;
+function wakeSleeper(sleeper: Sleeper, cursor: Cursor | undefined): void {
+  sleeper.cursor = cursor;
   sleeper.state = 'awake';
   sleeper.wake();
 }

@@ -15,7 +15,6 @@ import { Diagnostics } from './diagnostics.js';
 import { Executor } from './executor.js';
 import type { FailedRun } from './failure-event.js';
 import type { Filter } from './filter.js';
-import { Gates } from './gates.js';
 import { HeldBytes } from './held-bytes.js';
 import { OnDeadRunner } from './on-dead.js';
 import type { Settings } from './options.js';
@@ -26,6 +25,7 @@ import type { Job, Run } from './run.js';
 import type { Demand, Fetched, Membership } from './session.js';
 import { SlowLimit } from './slow-limit.js';
 import { SuspectLimit } from './suspect-limit.js';
+import { Throttle } from './throttle.js';
 import type { Watchers } from './watcher.js';
 
 export interface WorkerListener {
@@ -73,7 +73,7 @@ export class Worker {
   readonly #where: { topic: string; group: string };
   readonly #consumers: PartitionConsumer[];
   readonly #executor: Executor;
-  readonly #gates: Gates;
+  readonly #throttle: Throttle;
   readonly #suspects: SuspectLimit;
   readonly #slow: SlowLimit;
   /** Absent if the topic has one partition. */
@@ -100,18 +100,18 @@ export class Worker {
     this.#where = { topic: partition.topic.name, group: name };
     this.#suspects = new SuspectLimit(groups.length, () => this.#stepSoon());
     this.#slow = new SlowLimit(settings.concurrency);
-    this.#gates = new Gates({
+    this.#throttle = new Throttle({
       running: () => this.#executor.running,
-      flipped: listener.breaker,
-      opened: () => {
+      breakerChanged: listener.breaker,
+      released: () => {
         for (const consumer of this.#consumers) consumer.wake();
       },
     });
     this.#executor = new Executor(jobs.handle, jobs.filter, settings, {
       admits: (delivery, now) => this.#admits(delivery, now),
-      concurrency: () => this.#gates.concurrency(settings.concurrency),
-      takePermits: (count, startable) => this.#gates.takePermits(count, startable),
-      refundPermit: (delivery) => this.#gates.refund(delivery),
+      concurrency: () => this.#throttle.concurrency(settings.concurrency),
+      takePermits: (count, startable) => this.#throttle.takePermits(count, startable),
+      refundPermit: (delivery) => this.#throttle.refund(delivery),
       claim: (claim) => {
         this.#stepSoon();
         return this.#consumerOf(claim.delivery).claim(claim);
@@ -179,7 +179,7 @@ export class Worker {
     this.#deadline.within(SECOND);
     await this.#deadline.allow(Promise.allSettled(this.#consumers.map((consumer) => consumer.lease.leave())));
     for (const consumer of this.#consumers) consumer.close();
-    this.#gates.close();
+    this.#throttle.close();
     this.#suspects.leave();
     this.#heldBytes.close();
     this.#handlersDeadline.cancel();
@@ -192,19 +192,19 @@ export class Worker {
       observed: (partition, signals, sentAt) => {
         this.#suspects.observe(partition, signals);
         this.#onDead?.observe(partition, signals.onDeadIn);
-        if (partition === 0) this.#gates.observe(signals, sentAt);
+        if (partition === 0) this.#throttle.observe(signals, sentAt);
       },
       status: (partition) => {
-        if (partition === 0) this.#gates.noteHeartbeat();
+        if (partition === 0) this.#throttle.noteHeartbeat();
         this.#onDead?.noteHeartbeat(partition);
         const isFull = this.#executor.freeSlots <= 0 || this.#heldBytes.isFull;
-        const isHeldBack = this.#isStopped || this.#gates.opened !== undefined || this.#gates.burst === 0;
+        const isHeldBack = this.#isStopped || this.#throttle.opened !== undefined || this.#throttle.burst === 0;
         return { suspects: this.#suspects.running || undefined, ...this.#diagnostics.read(isFull, isHeldBack) };
       },
       broken: (partition) => {
         this.#suspects.noteAnswered(partition, []);
         this.#slow.noteAnswered(partition);
-        if (partition === 0) this.#gates.noteBreak();
+        if (partition === 0) this.#throttle.noteBreak();
         this.#stepSoon();
       },
       inHand: () => this.#executor.deliveries(),
@@ -220,17 +220,17 @@ export class Worker {
     return this.#consumers[partition] as PartitionConsumer;
   }
 
-  #receive(partition: number, demand: Demand, { deliveries, bytes, gates, crashed }: Fetched): void {
+  #receive(partition: number, demand: Demand, { deliveries, bytes, throttle, crashed }: Fetched): void {
     if (crashed > 0) this.#logger.error({ ...this.#where, reason: 'crashed' }, 'A message became a dead letter');
     if (demand.suspects) this.#suspects.noteAnswered(partition, deliveries);
     if (demand.slowRoom) this.#slow.noteAnswered(partition);
     this.#slow.noteReceived(partition, deliveries);
     this.#shares?.noteReceived(partition, deliveries.length, deliveries[0]?.receivedAt ?? 0);
-    if (deliveries[0]?.probe) this.#gates.noteProbeSent(deliveries[0].probe);
-    if (demand.gates && gates) this.#gates.answered(demand.gates, gates);
+    if (deliveries[0]?.probe) this.#throttle.noteProbeSent(deliveries[0].probe);
+    if (demand.throttle && throttle) this.#throttle.answered(demand.throttle, throttle);
     for (const { envelope } of deliveries) this.#heldBytes.add(envelope.fields.size);
     this.#executor.add(deliveries, bytes);
-    this.#gates.resetPermits();
+    this.#throttle.resetPermits();
     this.#stepSoon();
   }
 
@@ -245,13 +245,13 @@ export class Worker {
   }
 
   #admits(delivery: Delivery, now: number): boolean {
-    const isHeldBack = this.#isStopped || (this.#gates.opened !== undefined && !delivery.probe);
-    if (this.#gates.suspectsOutage && !delivery.cameSingly && !delivery.probe && !delivery.isSuspect) return false;
+    const isHeldBack = this.#isStopped || (this.#throttle.opened !== undefined && !delivery.probe);
+    if (this.#throttle.suspectsOutage && !delivery.cameSingly && !delivery.probe && !delivery.isSuspect) return false;
     return !isHeldBack && this.#consumerOf(delivery).admits(delivery, now);
   }
 
   #settle(settlements: Settlement[]): void {
-    this.#gates.noteRun(settlements);
+    this.#throttle.noteRun(settlements);
     const { redact } = this.#topic.listing.settings;
     for (const settlement of hidesAny(redact) ? withoutHidden(settlements, redact) : settlements) {
       const { delivery, outcome } = settlement;
@@ -298,9 +298,9 @@ export class Worker {
 
   #step(): void {
     if (!this.#isStarted) return;
-    this.#gates.resetPermits();
+    this.#throttle.resetPermits();
     this.#executor.advance();
-    if (this.#shares?.isNeeded && !this.#gates.opened)
+    if (this.#shares?.isNeeded && !this.#throttle.opened)
       this.#shares.visit((partition, mayAsk) => this.#call(partition, mayAsk));
     else this.#callInRotation();
     if (!this.#shares && this.#executor.isEmpty) this.#pipelineFetch();
@@ -326,12 +326,14 @@ export class Worker {
     while (consumer.canCall) {
       const isAwaited = active > 1 && consumer.isAwaited;
       const demand = mayAsk && !isAwaited ? this.#demand(partition, active) : NOTHING;
-      const hasGates = partition === 0;
+      const hasThrottle = partition === 0;
       const isWorthIt = consumer.isWorthCalling(demand, !this.#isStopped) && !this.#lingers(consumer);
-      if (!isWorthIt && !(hasGates && this.#gates.isWorthCalling(canStart))) break;
+      if (!isWorthIt && !(hasThrottle && this.#throttle.isWorthCalling(canStart))) break;
       if (demand.suspects) this.#suspects.noteAsked(partition);
       if (demand.slowRoom) this.#slow.noteAsked(partition);
-      consumer.settleAndFetch(hasGates ? Object.assign({ gates: this.#gates.takeRequest(canStart) }, demand) : demand);
+      consumer.settleAndFetch(
+        hasThrottle ? Object.assign({ throttle: this.#throttle.takeRequest(canStart) }, demand) : demand,
+      );
       hasAsked ||= demand.want > 0;
     }
     return hasAsked;
@@ -342,25 +344,26 @@ export class Worker {
     return running > 0 && !this.#isStopped && consumer.lingers(freeSlots <= 0 && waiting > 0.75 * prefetch);
   }
 
-  /** A pipelined fetch holds up every other call, so it is not for when the gates, suspects or slow tenants may need one. */
+  /** A pipelined fetch holds up every other call, so it is not for when the throttle, suspects or slow tenants may need one. */
   #pipelineFetch(): void {
     const consumer = this.#consumers[0] as PartitionConsumer;
     const demand = this.#demand(0);
-    const isPlain = !this.#gates.opened && this.#gates.burst === undefined && !consumer.hasSuspects && !consumer.slow;
+    const isPlain =
+      !this.#throttle.opened && this.#throttle.burst === undefined && !consumer.hasSuspects && !consumer.slow;
     if (demand.want > 0 && isPlain) consumer.pipelineFetch(demand);
   }
 
   #demand(partition: number, active = 1): Demand {
     const consumer = this.#consumers[partition] as PartitionConsumer;
     const { concurrency, size } = this.#settings;
-    const { opened, burst, suspectsOutage } = this.#gates;
+    const { opened, burst, suspectsOutage } = this.#throttle;
     const executor = this.#executor;
     if (this.#isStopped || burst === 0 || consumer.isBehind || this.#heldBytes.isFull) return NOTHING;
 
     const requested = this.#consumers.reduce((sum, other) => sum + other.requested, 0);
     const need = Math.min(executor.freeSlots * size, burst ?? Infinity) - executor.waiting;
     if (opened) {
-      const { probes } = this.#gates;
+      const { probes } = this.#throttle;
       if (!probes || need <= 0 || requested > 0) return NOTHING;
       const suspects = consumer.hasSuspects && probes.backlog ? this.#suspects.request(1) : undefined;
       return { want: 1, need: 1, opened, probes, suspects };
@@ -372,11 +375,11 @@ export class Worker {
     const half = Math.max(need, Math.ceil(room / 2));
     // A partition that has few messages to give must not claim the room that the others could fill meanwhile.
     const ownNeed = Math.max(Math.ceil(need / active), 0);
-    const share = active > 1 ? Math.max(ownNeed, consumer.yield.likely ?? Math.ceil(room / active), 1) : room;
+    const share = active > 1 ? Math.max(ownNeed, consumer.estimate.likely ?? Math.ceil(room / active), 1) : room;
     const want = Math.min(need + prefetch - requested, half, share, MOST_PER_CALL);
     // With slots about to be filled anyway, it waits until there is room for a call that is worth its cost.
-    const isScrap = active > 1 && requested >= Math.max(need, 1) && 2 * want < Math.min(half, share, MOST_PER_CALL);
-    if (want <= 0 || isScrap) return NOTHING;
+    const isTooSmall = active > 1 && requested >= Math.max(need, 1) && 2 * want < Math.min(half, share, MOST_PER_CALL);
+    if (want <= 0 || isTooSmall) return NOTHING;
     // A suspect has a slot to itself. A worker that prefetches never has a free one, but soon will.
     const suspects = consumer.hasSuspects ? this.#suspects.request(Math.ceil(Math.max(need, 1) / size)) : undefined;
     const slowRoom = this.#slow.room(partition, consumer.slow, want);

@@ -70,8 +70,8 @@ function classified(error: unknown, classify: Classify): Meaning | undefined {
 
 export function meaningOf(error: unknown, classify: Classify | undefined): Meaning {
   try {
-    const isVerdict = [Discard, DeadLetter, RetryLater, Unavailable].some((verdict) => error instanceof verdict);
-    return (classify && !isVerdict ? classified(error, classify) : undefined) ?? builtInMeaning(error) ?? 'retry';
+    const isExplicit = [Discard, DeadLetter, RetryLater, Unavailable].some((type) => error instanceof type);
+    return (classify && !isExplicit ? classified(error, classify) : undefined) ?? builtInMeaning(error) ?? 'retry';
   } catch {
     // Anything can be thrown, even an object whose properties throw when read.
     return 'retry';

@@ -4,7 +4,7 @@ import { MINUTE, SECOND } from '../util/units.js';
 import type { Delivery, ProbeKind, Settlement } from './delivery.js';
 import { Permits } from './permits.js';
 import { outageOf } from './report.js';
-import type { GateAnswer, GateRequest, Signals } from './session.js';
+import type { Signals, ThrottleAnswer, ThrottleRequest } from './session.js';
 
 const PROBE_KINDS: readonly ProbeKind[] = ['newest', 'backlog'];
 /** Keeps one script call short. */
@@ -16,21 +16,21 @@ const OWN_PROBE_GAP = 5 * SECOND;
 const ageOf = (time: number): number => Math.ceil(performance.now() - time);
 const isSuccess = ({ outcome }: Settlement): boolean => outcome === HANDLED;
 
-export interface GatesHost {
+export interface ThrottleHost {
   running(): number;
-  flipped(isOpen: boolean): void;
+  breakerChanged(isOpen: boolean): void;
   /** Messages that were held back may be had now. */
-  opened(): void;
+  released(): void;
 }
 
 /**
  * A worker's side of the breaker and the rate limit. Both cover every partition, which a Cluster puts on different
  * nodes, so Redis decides them on partition 0, and the worker carries the questions there and the answers back.
  */
-export class Gates {
-  readonly #host: GatesHost;
+export class Throttle {
+  readonly #host: ThrottleHost;
   readonly #alarm = new Alarm(() => this.#onAlarm());
-  readonly #permits = new Permits(() => this.#host.opened());
+  readonly #permits = new Permits(() => this.#host.released());
   #signals: Pick<Signals, 'opened' | 'threshold'> = { threshold: 0 };
   #knownAt = -Infinity;
   #isReachable = false;
@@ -38,7 +38,7 @@ export class Gates {
   /** What Redis has yet to be told. */
   #hasSucceeded = false;
   #isSuccessDue = false;
-  #failures: NonNullable<GateRequest['failures']> = [];
+  #failures: NonNullable<ThrottleRequest['failures']> = [];
   /** When each message was received whose permit is to be given back. */
   readonly #refunds: number[] = [];
   /** Failures in a row that Redis has not answered for. */
@@ -52,7 +52,7 @@ export class Gates {
   #ramp: { since: number; slots: number } | undefined;
   #isAsking = false;
 
-  constructor(host: GatesHost) {
+  constructor(host: ThrottleHost) {
     this.#host = host;
   }
 
@@ -116,15 +116,15 @@ export class Gates {
     else this.#noteNoSuccess(settlements);
   }
 
-  /** Whether a call to partition 0 is worth making for the gates alone. */
+  /** Whether a call to partition 0 is worth making for the breaker or the rate limit alone. */
   isWorthCalling(canStart: boolean): boolean {
     const hasNews = this.#isSuccessDue || this.#failures.length > 0 || this.#refunds.length > 0;
     return hasNews || this.#wantsPermits() || this.#wantsProbes(canStart);
   }
 
   /** What the next call to partition 0 is to carry. */
-  takeRequest(canStart: boolean): GateRequest {
-    const request: GateRequest = {
+  takeRequest(canStart: boolean): ThrottleRequest {
+    const request: ThrottleRequest = {
       succeeded: this.#hasSucceeded,
       failures: this.#failures.length > 0 ? this.#failures.splice(0, MOST_FAILURES) : undefined,
       probes: this.#wantsProbes(canStart) ? PROBE_KINDS.filter((kind) => !this.#probes.has(kind)) : undefined,
@@ -138,16 +138,16 @@ export class Gates {
     return request;
   }
 
-  answered(request: GateRequest, { probes, probeIn, permits }: GateAnswer): void {
+  answered(request: ThrottleRequest, { probes, probeIn, permits }: ThrottleAnswer): void {
     if (request.probes || request.permits) this.#isAsking = false;
     if (request.failures) this.#streak = Math.min(this.#streak, this.#failures.length);
     this.#permits.reset(permits);
-    if (request.refunds) this.#host.opened();
+    if (request.refunds) this.#host.released();
     if (probeIn) this.#nextProbeAt = performance.now() + probeIn;
     if (probeIn) this.#alarm.set(this.#nextProbeAt);
     const allowed = this.opened ? PROBE_KINDS.filter((kind) => probes?.[kind]) : [];
     for (const kind of allowed) this.#probes.add(kind);
-    if (allowed.length > 0) this.#host.opened();
+    if (allowed.length > 0) this.#host.released();
   }
 
   /** Takes in what partition 0 said. Answers can overtake each other, so the one that was asked for last counts. */
@@ -187,8 +187,8 @@ export class Gates {
     this.#failures = [];
     this.#streak = 0;
     this.#ramp = opened ? undefined : { since: performance.now(), slots: this.#host.running() + 2 };
-    this.#host.flipped(opened !== undefined);
-    if (!opened) this.#host.opened();
+    this.#host.breakerChanged(opened !== undefined);
+    if (!opened) this.#host.released();
   }
 
   /** While partition 0 is out of reach, the worker allows itself probes, or the others would be stopped with it. */
@@ -201,7 +201,7 @@ export class Gates {
     }
     const next = this.#isReachable ? this.#nextProbeAt : this.#ownProbeAt;
     if (next > now) this.#alarm.set(next);
-    this.#host.opened();
+    this.#host.released();
   }
 
   #noteSuccess(): void {

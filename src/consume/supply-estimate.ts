@@ -4,7 +4,7 @@ const CAUTIOUS_GROWTH = 1.125;
 const CAUTIOUS_CALLS = 16;
 
 /** Learns how many messages one call to a partition can bring, which is few if few of its keys are free. */
-export class Yield {
+export class SupplyEstimate {
   #likely: number | undefined;
   #cautiousCalls = 0;
 
