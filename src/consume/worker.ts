@@ -1,6 +1,5 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import { toLoggedError } from '../core/logged-error.js';
 import { HANDLED } from '../core/outcome.js';
 import { hidesAny } from '../core/redact.js';
 import type { Group } from '../storage/group.js';
@@ -14,16 +13,15 @@ import type { Delivery, Save, Settlement } from './delivery.js';
 import { Diagnostics } from './diagnostics.js';
 import { Executor } from './executor.js';
 import type { FailedRun } from './failure-event.js';
+import { FailureReporter } from './failure-reporter.js';
+import { Fetcher } from './fetcher.js';
 import type { Filter } from './filter.js';
-import { HeldBytes } from './held-bytes.js';
 import { OnDeadRunner } from './on-dead.js';
 import type { Settings } from './options.js';
 import { PartitionConsumer, type PartitionHost } from './partition-consumer.js';
-import { PartitionShares } from './partition-shares.js';
-import { type Scrubbed, withoutHidden } from './redaction.js';
+import { withoutHidden } from './redaction.js';
 import type { Job, Run } from './run.js';
 import type { Demand, Fetched, Membership } from './session.js';
-import { SlowLimit } from './slow-limit.js';
 import { SuspectLimit } from './suspect-limit.js';
 import { Throttle } from './throttle.js';
 import type { Watchers } from './watcher.js';
@@ -43,10 +41,6 @@ export interface Jobs {
   onDead: DeadJob | undefined;
 }
 
-/** Keeps one script call short. */
-const MOST_PER_CALL = 500;
-const NOTHING: Demand = { want: 0, need: 0 };
-
 function membershipOf(settings: Settings): Membership {
   const { lease, concurrency, ordered, idempotency, rateLimit, breaker, perTenant } = settings;
   const about = { host: hostname(), pid: process.pid, concurrency };
@@ -62,30 +56,26 @@ function membershipOf(settings: Settings): Membership {
 }
 
 /**
- * One subscription's engine. Messages come from the partitions' consumers and go to the executor, and outcomes go the
- * other way. In between, it works out how much to ask of which partition.
+ * Joins the parts of one subscription, and starts and closes them. Messages come from the partitions' consumers and go
+ * to the executor, and outcomes go the other way.
  */
 export class Worker {
   readonly #settings: Settings;
   readonly #topic: Parent;
   readonly #logger: Logger;
-  readonly #failed: WorkerListener['failed'];
+  readonly #failures: FailureReporter;
   readonly #where: { topic: string; group: string };
   readonly #consumers: PartitionConsumer[];
   readonly #executor: Executor;
   readonly #throttle: Throttle;
   readonly #suspects: SuspectLimit;
-  readonly #slow: SlowLimit;
-  /** Absent if the topic has one partition. */
-  readonly #shares: PartitionShares | undefined;
+  readonly #fetcher: Fetcher;
   readonly #diagnostics: Diagnostics;
   readonly #onDead: OnDeadRunner | undefined;
-  readonly #heldBytes = new HeldBytes();
   readonly #progress = new Condition();
   readonly #handlersDeadline = new Deadline();
   readonly #deadline = new Deadline();
   #closing: Promise<void> | undefined;
-  #turn = 0;
   #isStepDue = false;
   #isStarted = false;
   #isStopped = false;
@@ -96,10 +86,9 @@ export class Worker {
     this.#settings = settings;
     this.#topic = partition.topic;
     this.#logger = partition.topic.redis.logger;
-    this.#failed = listener.failed;
     this.#where = { topic: partition.topic.name, group: name };
+    this.#failures = new FailureReporter(this.#logger, this.#where, listener.failed);
     this.#suspects = new SuspectLimit(groups.length, () => this.#stepSoon());
-    this.#slow = new SlowLimit(settings.concurrency);
     this.#throttle = new Throttle({
       running: () => this.#executor.running,
       breakerChanged: listener.breaker,
@@ -127,7 +116,7 @@ export class Worker {
     });
     const [membership, host] = [membershipOf(settings), this.#partitionHost(groups, listener)];
     this.#consumers = groups.map((group) => new PartitionConsumer(group, membership, watchers, host));
-    this.#shares = groups.length > 1 ? new PartitionShares(this.#consumers) : undefined;
+    this.#fetcher = new Fetcher(settings, this.#consumers, this.#executor, this.#throttle, this.#suspects);
     this.#diagnostics = new Diagnostics(this.#executor.slots, this.#consumers);
     const onDeadHost = { ...listener, changed: (): void => this.#progress.check() };
     this.#onDead = jobs.onDead && new OnDeadRunner(groups, membership.worker, jobs.onDead, settings, onDeadHost);
@@ -165,6 +154,7 @@ export class Worker {
     const isSettled = (): boolean =>
       this.#consumers.every((consumer) => consumer.isSettled) && this.#onDead?.isSettled !== false;
     this.#isStopped = true;
+    this.#fetcher.stop();
     this.#onDead?.stop();
     this.#executor.advance();
     const isEmpty = (): boolean => this.#executor.isEmpty && this.#onDead?.isEmpty !== false;
@@ -181,7 +171,7 @@ export class Worker {
     for (const consumer of this.#consumers) consumer.close();
     this.#throttle.close();
     this.#suspects.leave();
-    this.#heldBytes.close();
+    this.#fetcher.close();
     this.#handlersDeadline.cancel();
     this.#deadline.cancel();
   }
@@ -197,14 +187,12 @@ export class Worker {
       status: (partition) => {
         if (partition === 0) this.#throttle.noteHeartbeat();
         this.#onDead?.noteHeartbeat(partition);
-        const isFull = this.#executor.freeSlots <= 0 || this.#heldBytes.isFull;
+        const { isFull } = this.#fetcher;
         const isHeldBack = this.#isStopped || this.#throttle.opened !== undefined || this.#throttle.burst === 0;
         return { suspects: this.#suspects.running || undefined, ...this.#diagnostics.read(isFull, isHeldBack) };
       },
       broken: (partition) => {
-        this.#suspects.noteAnswered(partition, []);
-        this.#slow.noteAnswered(partition);
-        if (partition === 0) this.#throttle.noteBreak();
+        this.#fetcher.noteBreak(partition);
         this.#stepSoon();
       },
       inHand: () => this.#executor.deliveries(),
@@ -220,16 +208,10 @@ export class Worker {
     return this.#consumers[partition] as PartitionConsumer;
   }
 
-  #receive(partition: number, demand: Demand, { deliveries, bytes, throttle, crashed }: Fetched): void {
-    if (crashed > 0) this.#logger.error({ ...this.#where, reason: 'crashed' }, 'A message became a dead letter');
-    if (demand.suspects) this.#suspects.noteAnswered(partition, deliveries);
-    if (demand.slowRoom) this.#slow.noteAnswered(partition);
-    this.#slow.noteReceived(partition, deliveries);
-    this.#shares?.noteReceived(partition, deliveries.length, deliveries[0]?.receivedAt ?? 0);
-    if (deliveries[0]?.probe) this.#throttle.noteProbeSent(deliveries[0].probe);
-    if (demand.throttle && throttle) this.#throttle.answered(demand.throttle, throttle);
-    for (const { envelope } of deliveries) this.#heldBytes.add(envelope.fields.size);
-    this.#executor.add(deliveries, bytes);
+  #receive(partition: number, demand: Demand, reply: Fetched): void {
+    if (reply.crashed > 0) this.#logger.error({ ...this.#where, reason: 'crashed' }, 'A message became a dead letter');
+    this.#fetcher.noteReply(partition, demand, reply);
+    this.#executor.add(reply.deliveries, reply.bytes);
     this.#throttle.resetPermits();
     this.#stepSoon();
   }
@@ -257,33 +239,10 @@ export class Worker {
       const { delivery, outcome } = settlement;
       const consumer = this.#consumerOf(delivery);
       consumer.settle(settlement);
-      this.#heldBytes.add(-delivery.envelope.fields.size);
-      if (delivery.isSuspect) this.#suspects.noteEnded(delivery);
-      this.#slow.noteEnded(delivery);
-      this.#shares?.noteEnded(settlement);
-      if (outcome !== HANDLED && !consumer.isLost(delivery)) this.#report(settlement);
+      this.#fetcher.noteEnded(settlement);
+      if (outcome !== HANDLED && !consumer.isLost(delivery)) this.#failures.report(settlement);
     }
     this.#stepSoon();
-  }
-
-  #report({ delivery: { envelope, attempt }, outcome, err }: Scrubbed): void {
-    if (!('failure' in outcome)) return;
-    const { name, message } = outcome.failure;
-    const { topic, group } = this.#where;
-    const fields: Record<string, unknown> = { topic, group, id: envelope.id, attempt, error: `${name}: ${message}` };
-    if ('thrown' in outcome) {
-      const { thrown } = outcome;
-      fields.err = err ?? toLoggedError(thrown);
-      const run: FailedRun = { thrown, envelope, attempt, source: 'handler', outcome: outcome.kind };
-      if (outcome.kind === 'retry') run.delayMs = outcome.delay;
-      else run.reason = outcome.reason;
-      this.#failed(run);
-    }
-    if (outcome.kind === 'retry') fields.delay = outcome.delay;
-    else fields.reason = outcome.reason;
-    if (outcome.kind === 'retry') this.#logger.debug(fields, 'A message will be retried');
-    else if (outcome.kind === 'discarded') this.#logger.warn(fields, 'A message was discarded');
-    else this.#logger.error(fields, 'A message became a dead letter');
   }
 
   /** On the next tick, so that all the handlers that finish together share a call. */
@@ -300,96 +259,7 @@ export class Worker {
     if (!this.#isStarted) return;
     this.#throttle.resetPermits();
     this.#executor.advance();
-    if (this.#shares?.isNeeded && !this.#throttle.opened)
-      this.#shares.visit((partition, mayAsk) => this.#call(partition, mayAsk));
-    else this.#callInRotation();
-    if (!this.#shares && this.#executor.isEmpty) this.#pipelineFetch();
+    this.#fetcher.advance();
     this.#progress.check();
-  }
-
-  #callInRotation(): void {
-    const count = this.#consumers.length;
-    const active = this.#consumers.filter(({ isActive }) => isActive).length || 1;
-    for (let visited = 0, first = this.#turn; visited < count; visited++) {
-      const partition = (first + visited) % count;
-      if (partition > 0 && !this.#consumers[partition]?.isActive) continue;
-      // The next free slot goes to the next partition.
-      if (this.#call(partition, true, active)) this.#turn = (partition + 1) % count;
-    }
-  }
-
-  /** Makes the calls to a partition, one of so many `active`, that are worth making. Returns whether any asked for messages. */
-  #call(partition: number, mayAsk: boolean, active = 1): boolean {
-    const consumer = this.#consumers[partition] as PartitionConsumer;
-    const canStart = !this.#isStopped && this.#executor.freeSlots > 0;
-    let hasAsked = false;
-    while (consumer.canCall) {
-      const isAwaited = active > 1 && consumer.isAwaited;
-      const demand = mayAsk && !isAwaited ? this.#demand(partition, active) : NOTHING;
-      const hasThrottle = partition === 0;
-      const isWorthIt = consumer.isWorthCalling(demand, !this.#isStopped) && !this.#lingers(consumer);
-      if (!isWorthIt && !(hasThrottle && this.#throttle.isWorthCalling(canStart))) break;
-      if (demand.suspects) this.#suspects.noteAsked(partition);
-      if (demand.slowRoom) this.#slow.noteAsked(partition);
-      consumer.settleAndFetch(
-        hasThrottle ? Object.assign({ throttle: this.#throttle.takeRequest(canStart) }, demand) : demand,
-      );
-      hasAsked ||= demand.want > 0;
-    }
-    return hasAsked;
-  }
-
-  #lingers(consumer: PartitionConsumer): boolean {
-    const { running, waiting, freeSlots, prefetch } = this.#executor;
-    return running > 0 && !this.#isStopped && consumer.lingers(freeSlots <= 0 && waiting > 0.75 * prefetch);
-  }
-
-  /** A pipelined fetch holds up every other call, so it is not for when the throttle, suspects or slow tenants may need one. */
-  #pipelineFetch(): void {
-    const consumer = this.#consumers[0] as PartitionConsumer;
-    const demand = this.#demand(0);
-    const isPlain =
-      !this.#throttle.opened && this.#throttle.burst === undefined && !consumer.hasSuspects && !consumer.slow;
-    if (demand.want > 0 && isPlain) consumer.pipelineFetch(demand);
-  }
-
-  #demand(partition: number, active = 1): Demand {
-    const consumer = this.#consumers[partition] as PartitionConsumer;
-    const { concurrency, size } = this.#settings;
-    const { opened, burst, suspectsOutage } = this.#throttle;
-    const executor = this.#executor;
-    if (this.#isStopped || burst === 0 || consumer.isBehind || this.#heldBytes.isFull) return NOTHING;
-
-    const requested = this.#consumers.reduce((sum, other) => sum + other.requested, 0);
-    const need = Math.min(executor.freeSlots * size, burst ?? Infinity) - executor.waiting;
-    if (opened) {
-      const { probes } = this.#throttle;
-      if (!probes || need <= 0 || requested > 0) return NOTHING;
-      const suspects = consumer.hasSuspects && probes.backlog ? this.#suspects.request(1) : undefined;
-      return { want: 1, need: 1, opened, probes, suspects };
-    }
-
-    const prefetch = burst || suspectsOutage ? 0 : executor.prefetch;
-    const room = concurrency * size + prefetch;
-    // Each call takes half, so that the two in flight take turns.
-    const half = Math.max(need, Math.ceil(room / 2));
-    // A partition that has few messages to give must not claim the room that the others could fill meanwhile.
-    const ownNeed = Math.max(Math.ceil(need / active), 0);
-    const share = active > 1 ? Math.max(ownNeed, consumer.estimate.likely ?? Math.ceil(room / active), 1) : room;
-    const want = Math.min(need + prefetch - requested, half, share, MOST_PER_CALL);
-    // With slots about to be filled anyway, it waits until there is room for a call that is worth its cost.
-    const isTooSmall = active > 1 && requested >= Math.max(need, 1) && 2 * want < Math.min(half, share, MOST_PER_CALL);
-    if (want <= 0 || isTooSmall) return NOTHING;
-    // A suspect has a slot to itself. A worker that prefetches never has a free one, but soon will.
-    const suspects = consumer.hasSuspects ? this.#suspects.request(Math.ceil(Math.max(need, 1) / size)) : undefined;
-    const slowRoom = this.#slow.room(partition, consumer.slow, want);
-    return {
-      want,
-      need: Math.min(ownNeed, want),
-      suspects,
-      slowRoom,
-      singly: suspectsOutage || undefined,
-      isTimed: this.#shares?.isNeeded || undefined,
-    };
   }
 }
