@@ -4,7 +4,7 @@ import { HeldBytes } from './held-bytes.js';
 import type { Settings } from './options.js';
 import type { PartitionConsumer } from './partition-consumer.js';
 import { PartitionShares } from './partition-shares.js';
-import type { Demand, Fetched } from './session.js';
+import type { Demand, Fetched } from './protocol.js';
 import { SlowLimit } from './slow-limit.js';
 import type { SuspectLimit } from './suspect-limit.js';
 import type { Throttle } from './throttle.js';

@@ -4,15 +4,8 @@ import { ConnectionError, FormatError, messageOf, NotFoundError } from '../util/
 import { pause } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 import { Presence } from './presence.js';
-import {
-  type Heartbeat,
-  type Joined,
-  type Membership,
-  reapWorker,
-  Session,
-  StaleSession,
-  type Status,
-} from './session.js';
+import type { Heartbeat, Joined, Status } from './protocol.js';
+import { type Membership, reapWorker, Session, StaleSession } from './session.js';
 
 export interface LeaseHolder {
   /** A new session has begun. */

@@ -2,7 +2,8 @@ import { expireInGroup, trimPartition } from '../maintenance/trim.js';
 import type { Group } from '../storage/group.js';
 import { BackgroundTasks } from '../util/background-tasks.js';
 import { KB, MB } from '../util/units.js';
-import { type Heartbeat, reapWorker } from './session.js';
+import type { Heartbeat } from './protocol.js';
+import { reapWorker } from './session.js';
 
 /** What a worker does for its group on one partition beside handling messages: it reaps lost workers, and trims. */
 export class Maintenance {

@@ -8,9 +8,10 @@ import { FetchSize } from './fetch-size.js';
 import { Lease } from './lease.js';
 import { Maintenance } from './maintenance.js';
 import { PendingOutcomes } from './pending-outcomes.js';
+import type { Demand, Fetched, Heartbeat, Joined, Role, Signals, Status } from './protocol.js';
 import type { Run } from './run.js';
 import { Saver } from './saver.js';
-import type { Demand, Fetched, Heartbeat, Joined, Membership, Role, Signals, Status } from './session.js';
+import type { Membership } from './session.js';
 import { SupplyEstimate } from './supply-estimate.js';
 import type { Cursor, Watch, Watchers } from './watcher.js';
 

@@ -1,5 +1,5 @@
 import { Alarm } from '../util/timers.js';
-import type { Signals } from './session.js';
+import type { Signals } from './protocol.js';
 
 /** A worker's side of the rate limit. Each start needs a permit, and partition 0 gives them out for the whole group. */
 export class Permits {

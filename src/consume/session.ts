@@ -1,4 +1,3 @@
-import type { Priority } from '../core/priority.js';
 import saveLua from '../queue/jobs/save.lua';
 import type { Connection } from '../redis/connection.js';
 import { Envelope, type Provenance } from '../storage/envelope.js';
@@ -7,11 +6,11 @@ import { presenceChannels } from '../storage/keys.js';
 import { sizeOf, unpackEntries } from '../storage/packed.js';
 import type { StoredWork } from '../storage/saved.js';
 import { fromLua, type LuaList, ON_GROUP, ON_WORKER, Script } from '../storage/script.js';
-import type { CallNumber, ClaimResult, Delivery, ProbeKind, Save, Turn } from './delivery.js';
-import type { Diagnosis } from './diagnostics.js';
+import type { ClaimResult, Delivery, Save, Turn } from './delivery.js';
 import membershipLua from './membership.lua';
 import { Progress } from './progress.js';
-import { type Outage, type Report, toLists, toSaves } from './report.js';
+import type { Demand, Fetched, Heartbeat, Joined, Status, Stored } from './protocol.js';
+import { type Report, toLists, toSaves } from './report.js';
 import settleAndFetchLua from './settle-and-fetch.lua';
 import { trackingOf } from './tracking.js';
 
@@ -28,136 +27,6 @@ export interface Membership {
   about: WorkerAbout;
   /** JSON with the options that make up the group's definition; see queue/definition.lua. */
   options: string;
-}
-
-/** How many suspects a process can run, and what it knows of the messages that ran beside them. */
-export interface SuspectRequest {
-  room: number;
-  running: number;
-  /** How many of those have a set size, and the smallest. */
-  inSets: number;
-  setSize: number | undefined;
-  /** Whether, in all of its subscriptions, every message that one lost worker held has since run. */
-  isCalm: boolean;
-  /** How long ago such a message was held by a second lost worker instead. */
-  relapsedAgo: number | undefined;
-}
-
-/** What a worker tells partition 0 of the whole group, and asks of it. */
-export interface ThrottleRequest {
-  succeeded: boolean;
-  /** Those since the last success. */
-  failures: (Outage & { tenant: string | undefined })[] | undefined;
-  probes: ProbeKind[] | undefined;
-  permits: number | undefined;
-  /** The ages of permits that were taken for messages which the filter then passed over. */
-  refunds: number[] | undefined;
-}
-
-/** What was granted, and the milliseconds until there may be more. */
-export interface ThrottleAnswer {
-  probes?: Partial<Record<ProbeKind, true>>;
-  probeIn?: number;
-  permits?: number;
-}
-
-/** What a worker has room for. */
-export interface Demand {
-  want: number;
-  /** How many could start at once. The rest of `want` is prefetch. */
-  need: number;
-  suspects?: SuspectRequest;
-  /** When the breaker opened, if it is open, and the kinds of probe that the worker may send. */
-  opened?: number;
-  probes?: ThrottleAnswer['probes'];
-  throttle?: ThrottleRequest;
-  /** How many it accepts from tenants whose last run timed out. */
-  slowRoom?: number;
-  /** Asks for one message in each tenant's turn. */
-  singly?: true;
-  /** The runs are to be timed even if this partition has no tenants, since others have. */
-  isTimed?: true;
-  /** The worker was resting, and a heartbeat found work that the lookouts had left. */
-  wasHinted?: true;
-}
-
-/** What an idle worker of a large group does; see queue/lookouts.lua. */
-export type Role = 'lookout' | 'resting';
-
-/** What every reply says about the group; see `Scheduler.signals`. */
-export interface Signals {
-  /** Milliseconds until a retry or a delayed message is due. */
-  dueIn?: number;
-  /** Milliseconds until a dead letter is to be looked at for `onDead`. */
-  onDeadIn?: number;
-  paused?: true;
-  opened?: number;
-  /** How many failures open the breaker, or 0. */
-  threshold: number;
-  /** The most messages that the rate limit lets start at once. */
-  burst?: number;
-  /** If the limit is reached, the milliseconds until there is a permit again. */
-  permitsIn?: number;
-  claimsById?: true;
-  hasSuspects?: boolean;
-  /** If tenants take turns, the weights of those that are waiting for one, added up. */
-  weights?: Record<Priority, number>;
-  /** Tenants whose last run timed out are waiting. It is `'alone'` if there is one, and no other tenant about. */
-  slow?: 'alone' | 'shared';
-  hasUnproven?: boolean;
-  relapsedAgo?: number;
-}
-
-export interface Joined extends Signals {
-  /** The last of the worker's calls that this server has run. */
-  lastCall: CallNumber;
-  /** The refs that Redis says the worker holds. */
-  held: string[];
-  /** Those that an operator has skipped or erased since its last call. */
-  recalled?: string[];
-  /** About how many bytes its last fetch took. */
-  fetched?: number;
-}
-
-export interface Fetched extends Signals {
-  /** What is left; see `Scheduler.take`. */
-  supply: 'more' | 'drained' | 'held' | 'blocked';
-  /** If tenants take turns, what is left to read ahead. */
-  unsorted?: 'more' | 'drained' | 'held';
-  /** What a new entry will be past: the stream's last position or, if other clients write to it, the last id read. */
-  position?: number;
-  cursor?: string;
-  role?: Role;
-  /** Messages are waiting that the end of another may free. */
-  awaitsAcks?: true;
-  claims: ClaimResult[];
-  throttle?: ThrottleAnswer;
-  /** How many suspects became dead letters. */
-  crashed: number;
-  deliveries: Delivery[];
-  bytes: number;
-}
-
-/** The refs whose saves were refused, and how many replicas the others must reach. */
-export interface Stored {
-  refused: Partial<Record<string, true>>;
-  replicas: number;
-}
-
-export interface Heartbeat extends Signals {
-  lost: string[];
-  sweepIn?: number;
-  maintains: boolean;
-  hasWork: boolean;
-  role?: Role;
-  /** The names of the options in which live workers have long differed. */
-  differing?: string;
-}
-
-/** What a worker says of itself with each heartbeat. */
-export interface Status extends Diagnosis {
-  /** How many suspects its process is running, if any. */
-  suspects: number | undefined;
 }
 
 /** What Redis says of a message beside its fields. */

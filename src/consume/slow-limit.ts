@@ -1,6 +1,6 @@
 import { MINUTE } from '../util/units.js';
 import type { Delivery } from './delivery.js';
-import type { Signals } from './session.js';
+import type { Signals } from './protocol.js';
 
 /** A tenant is not alone for this long after another partition had a message, as in queue/tenants/turns.lua. */
 const SHARED_FOR = 10 * MINUTE;

@@ -1,6 +1,6 @@
 import { SECOND } from '../util/units.js';
 import type { Delivery } from './delivery.js';
-import type { Signals, SuspectRequest } from './session.js';
+import type { Signals, SuspectRequest } from './protocol.js';
 
 /** What one partition last said of the messages that lost workers have held. */
 interface Evidence {

@@ -3,8 +3,8 @@ import { Alarm } from '../util/timers.js';
 import { MINUTE, SECOND } from '../util/units.js';
 import type { Delivery, ProbeKind, Settlement } from './delivery.js';
 import { Permits } from './permits.js';
+import type { Signals, ThrottleAnswer, ThrottleRequest } from './protocol.js';
 import { outageOf } from './report.js';
-import type { Signals, ThrottleAnswer, ThrottleRequest } from './session.js';
 
 const PROBE_KINDS: readonly ProbeKind[] = ['newest', 'backlog'];
 /** Keeps one script call short. */
