@@ -5,12 +5,12 @@ import type { StoredTopic } from '../storage/stored-topic.js';
 import { BackgroundTasks } from '../util/background-tasks.js';
 import { ClosedError } from '../util/errors.js';
 import { keyName } from '../util/options.js';
-import { deadJob } from './dead-message.js';
+import { onDeadInvoker } from './dead-message.js';
 import { type FailureEvent, toFailureEvent } from './failure-event.js';
-import type { JobSetup } from './jobs.js';
+import type { SubscriptionSetup } from './preparer.js';
 import { redactionOf } from './redaction.js';
 import { waitForAnyReplica } from './replica-wait.js';
-import type { Job } from './run.js';
+import type { Invoker } from './run.js';
 import { type Subscription, WorkerSubscription } from './subscription.js';
 import { Watchers } from './watcher.js';
 import { Worker } from './worker.js';
@@ -54,11 +54,11 @@ export class Consumer {
     return this.#reads.warnings;
   }
 
-  async subscribe(setup: JobSetup, job: Job): Promise<Subscription> {
+  async subscribe(setup: SubscriptionSetup, invoke: Invoker): Promise<Subscription> {
     const { topic, group, settings, filter } = setup;
     keyName(group, 'The name of a group');
     this.#requireOpen();
-    const jobs = { filter, handle: job, onDead: settings.onDead && deadJob(setup, settings.onDead) };
+    const invokers = { filter, handle: invoke, onDead: settings.onDead && onDeadInvoker(setup, settings.onDead) };
     const stored = await this.#catalog.open(topic);
     const isUnforeseen = topic.groups.length > 0 && !stored.partitions[0]?.groups.includes(group);
     const groups = await stored.createGroup(group, settings.from);
@@ -70,7 +70,7 @@ export class Consumer {
       // A misspelt group would hold every message for ever once its name is corrected.
       logger.warn({ ...where, declared: topic.groups }, 'Created a group that the topic does not declare');
     }
-    const worker = new Worker(groups, jobs, settings, this.#watchers, {
+    const worker = new Worker(groups, invokers, settings, this.#watchers, {
       replicate: (partition, runId, replicas) => this.#replicate(partition, runId, replicas),
       breaker: (open) => {
         if (open) logger.warn(where, 'A dependency seems to be down; the breaker is open');

@@ -1,4 +1,3 @@
-import { runTracker } from '../core/current-run.js';
 import type { Failure } from '../core/failure.js';
 import { runChain } from '../core/middleware.js';
 import type { Reason } from '../core/outcome.js';
@@ -7,11 +6,11 @@ import type { Topic } from '../core/topic.js';
 import type { Envelope, Headers } from '../storage/envelope.js';
 import { type StoredWork, toSavedWork } from '../storage/saved.js';
 import { type History, toAttempts, toMessage } from '../storage/stored-message.js';
-import { isolate } from '../util/async-context.js';
 import { OptionError } from '../util/errors.js';
 import { openContext } from './handle-context.js';
-import type { JobSetup } from './jobs.js';
+import { inOwnContext } from './invokers.js';
 import { type DeadFailure, INBOX_ID, type Marked, type OnDead } from './message.js';
+import type { SubscriptionSetup } from './preparer.js';
 import { Run, type RunHost } from './run.js';
 
 /** What Redis says of a letter beside its fields. */
@@ -75,7 +74,7 @@ export class DeadRun extends Run {
   }
 }
 
-export type DeadJob = (run: DeadRun) => unknown;
+export type OnDeadInvoker = (run: DeadRun) => unknown;
 
 interface Checked {
   data: unknown;
@@ -91,7 +90,7 @@ async function dataOf({ schema }: Topic, stored: unknown): Promise<Checked> {
   }
 }
 
-export function deadJob({ topic, group, middleware }: JobSetup, onDead: OnDead): DeadJob {
+export function onDeadInvoker({ topic, group, middleware }: SubscriptionSetup, onDead: OnDead): OnDeadInvoker {
   const call = async (run: DeadRun, headers: Headers, { data, isDataValid }: Checked): Promise<unknown> => {
     const { envelope, note, attempt, isLastAttempt, signal } = run;
     if (run.hasEnded) throw signal.reason;
@@ -124,7 +123,7 @@ export function deadJob({ topic, group, middleware }: JobSetup, onDead: OnDead):
     return onDead(message, failure);
   };
 
-  const job = async (run: DeadRun): Promise<unknown> => {
+  const invoke = async (run: DeadRun): Promise<unknown> => {
     const { envelope, attempt, signal } = run;
     const stored = toMessage(envelope);
     const hasMiddleware = middleware.handle.length > 0 && !stored.raw;
@@ -139,5 +138,5 @@ export function deadJob({ topic, group, middleware }: JobSetup, onDead: OnDead):
       return call(run, context.headers, checked);
     });
   };
-  return isolate((run: DeadRun) => runTracker.track(run, job));
+  return inOwnContext(invoke);
 }

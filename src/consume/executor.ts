@@ -6,7 +6,7 @@ import type { Delivery, Settlement } from './delivery.js';
 import type { Filter } from './filter.js';
 import type { Settings } from './options.js';
 import { Prefetch } from './prefetch.js';
-import { byTenant, type Ending, type Job, Run, type RunHost } from './run.js';
+import { byTenant, type Ending, type Invoker, Run, type RunHost } from './run.js';
 import { Slots } from './slots.js';
 
 /** What the executor asks of its worker, and tells it. */
@@ -43,11 +43,11 @@ export class Executor {
    */
   readonly #ahead: Delivery[][] = [];
 
-  constructor(job: Job, filter: Filter | undefined, settings: Settings, host: ExecutorHost) {
+  constructor(invoke: Invoker, filter: Filter | undefined, settings: Settings, host: ExecutorHost) {
     this.#settings = settings;
     this.#host = host;
     this.#filter = filter;
-    this.#slots = new Slots(job, settings.timeout, (run, ending) => this.#conclude(run, ending));
+    this.#slots = new Slots(invoke, settings.timeout, (run, ending) => this.#conclude(run, ending));
   }
 
   get slots(): Slots {

@@ -10,7 +10,7 @@ import { fromLua, type LuaList, ON_GROUP, Script } from '../storage/script.js';
 import { BackgroundTasks } from '../util/background-tasks.js';
 import { AcklineError } from '../util/errors.js';
 import { Alarm } from '../util/timers.js';
-import { type DeadJob, DeadRun } from './dead-message.js';
+import { DeadRun, type OnDeadInvoker } from './dead-message.js';
 import type { FailedRun } from './failure-event.js';
 import type { Settings } from './options.js';
 import { redactionOf } from './redaction.js';
@@ -69,14 +69,14 @@ export class OnDeadRunner {
   #requested = 0;
   #isStopped = false;
 
-  constructor(groups: Group[], worker: string, job: DeadJob, settings: Settings, host: OnDeadHost) {
+  constructor(groups: Group[], worker: string, invoke: OnDeadInvoker, settings: Settings, host: OnDeadHost) {
     const idle = { dueAt: Infinity, isCheckDue: false, isCalling: false, hasFailed: false };
     this.#partitions = groups.map((group) => ({ group, ended: [], ...idle }));
     this.#worker = worker;
     this.#settings = settings;
     this.#host = host;
     this.#slots = new Slots(
-      (run) => job(run as DeadRun),
+      (run) => invoke(run as DeadRun),
       settings.timeout,
       (run, ending) => this.#conclude(run as DeadRun, ending),
     );

@@ -10,8 +10,8 @@ import { redactionOf } from './redaction.js';
 /** How a run ended. */
 export type Ending = 'returned' | 'cut short' | { thrown: unknown; isTimeout?: true };
 
-/** The work of a run. It may return a promise. */
-export type Job = (run: Run) => unknown;
+/** Calls the user's code for a run: middleware, the schema, and then the handler or `onDead`. It may return a promise. */
+export type Invoker = (run: Run) => unknown;
 
 /** What a run asks of its worker. */
 export interface RunHost {

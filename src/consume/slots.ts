@@ -2,14 +2,14 @@ import { TimeoutError } from '../util/errors.js';
 import { type Link, LinkedList } from '../util/linked-list.js';
 import { Alarm } from '../util/timers.js';
 import { formatDuration } from '../util/units.js';
-import type { Ending, Job, Run } from './run.js';
+import type { Ending, Invoker, Run } from './run.js';
 
 /** The runs in progress. They all have the same timeout, so one timer serves them all. */
 export class Slots implements Iterable<Run> {
   /** In the order in which they will time out. */
   readonly #runs = new LinkedList<Run>();
   readonly #alarm = new Alarm(() => this.#expire());
-  readonly #job: Job;
+  readonly #invoke: Invoker;
   readonly #timeout: number;
   readonly #onEnd: (run: Run, ending: Ending) => void;
   #overdue = 0;
@@ -17,8 +17,8 @@ export class Slots implements Iterable<Run> {
   #lookedAt = 0;
   #longestSuccess = -Infinity;
 
-  constructor(job: Job, timeout: number, onEnd: (run: Run, ending: Ending) => void) {
-    this.#job = job;
+  constructor(invoke: Invoker, timeout: number, onEnd: (run: Run, ending: Ending) => void) {
+    this.#invoke = invoke;
     this.#timeout = timeout;
     this.#onEnd = onEnd;
   }
@@ -49,7 +49,7 @@ export class Slots implements Iterable<Run> {
     run.slot = slot;
     this.#alarm.set(run.startedAt + this.#timeout);
     try {
-      Promise.resolve(this.#job(run)).then(
+      Promise.resolve(this.#invoke(run)).then(
         () => this.#end(slot, 'returned'),
         (thrown) => this.#end(slot, { thrown }),
       );

@@ -8,7 +8,7 @@ import { ClosedError } from '../util/errors.js';
 import type { Logger } from '../util/logger.js';
 import { Condition, Deadline } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
-import type { DeadJob } from './dead-message.js';
+import type { OnDeadInvoker } from './dead-message.js';
 import type { Delivery, Save, Settlement } from './delivery.js';
 import { Diagnostics } from './diagnostics.js';
 import { Executor } from './executor.js';
@@ -21,7 +21,7 @@ import type { Settings } from './options.js';
 import { PartitionConsumer, type PartitionHost } from './partition-consumer.js';
 import type { Demand, Fetched } from './protocol.js';
 import { withoutHidden } from './redaction.js';
-import type { Job, Run } from './run.js';
+import type { Invoker, Run } from './run.js';
 import type { Membership } from './session.js';
 import { SuspectLimit } from './suspect-limit.js';
 import { Throttle } from './throttle.js';
@@ -36,10 +36,10 @@ export interface WorkerListener {
 }
 
 /** What a worker runs. */
-export interface Jobs {
+export interface Invokers {
   filter: Filter | undefined;
-  handle: Job;
-  onDead: DeadJob | undefined;
+  handle: Invoker;
+  onDead: OnDeadInvoker | undefined;
 }
 
 function membershipOf(settings: Settings): Membership {
@@ -82,7 +82,7 @@ export class Worker {
   #isStopped = false;
 
   /** `groups` is the group on each partition. */
-  constructor(groups: Group[], jobs: Jobs, settings: Settings, watchers: Watchers, listener: WorkerListener) {
+  constructor(groups: Group[], invokers: Invokers, settings: Settings, watchers: Watchers, listener: WorkerListener) {
     const { partition, name } = groups[0] as Group;
     this.#settings = settings;
     this.#topic = partition.topic;
@@ -97,7 +97,7 @@ export class Worker {
         for (const consumer of this.#consumers) consumer.wake();
       },
     });
-    this.#executor = new Executor(jobs.handle, jobs.filter, settings, {
+    this.#executor = new Executor(invokers.handle, invokers.filter, settings, {
       admits: (delivery, now) => this.#admits(delivery, now),
       concurrency: () => this.#throttle.concurrency(settings.concurrency),
       takePermits: (count, startable) => this.#throttle.takePermits(count, startable),
@@ -120,7 +120,8 @@ export class Worker {
     this.#fetcher = new Fetcher(settings, this.#consumers, this.#executor, this.#throttle, this.#suspects);
     this.#diagnostics = new Diagnostics(this.#executor.slots, this.#consumers);
     const onDeadHost = { ...listener, changed: (): void => this.#progress.check() };
-    this.#onDead = jobs.onDead && new OnDeadRunner(groups, membership.worker, jobs.onDead, settings, onDeadHost);
+    this.#onDead =
+      invokers.onDead && new OnDeadRunner(groups, membership.worker, invokers.onDead, settings, onDeadHost);
   }
 
   async start(): Promise<void> {
