@@ -1,3 +1,4 @@
+import { processWide } from '../core/process-wide.js';
 import { SECOND } from '../util/units.js';
 import type { Delivery } from './delivery.js';
 import type { Signals, SuspectRequest } from './protocol.js';
@@ -31,10 +32,6 @@ const QUIET = 10 * SECOND;
 /** A process that has just started may not have all of its subscriptions yet, so it cannot speak for them. */
 const START_UP = 2 * SECOND;
 
-// A crash ends the workers of every copy of the package alike, so they share this through a registered symbol.
-const SLOT = Symbol.for('ackline.suspects');
-const shared = globalThis as { [SLOT]?: Process };
-
 /**
  * One worker's view of how many suspects its process may run: one at first, and twice as many for each second that the
  * process survives them.
@@ -44,15 +41,15 @@ export class SuspectLimit {
   readonly #self: Member;
 
   constructor(partitions: number, changed: () => void) {
-    shared[SLOT] ??= {
+    // A crash ends the workers of every copy of the package alike.
+    this.#process = processWide<Process>('suspects', () => ({
       members: new Set(),
       joinedAt: 0,
       running: new Set(),
       since: 0,
       lastEndedAt: -Infinity,
       pendingCall: undefined,
-    };
-    this.#process = shared[SLOT];
+    }));
     const unheard = { hasUnproven: true, relapsedAt: -Infinity };
     this.#self = { evidence: Array.from({ length: partitions }, () => unheard), changed };
     this.#process.members.add(this.#self);

@@ -61,7 +61,6 @@ function membershipOf(settings: Settings): Membership {
  * to the executor, and outcomes go the other way.
  */
 export class Worker {
-  readonly #settings: Settings;
   readonly #topic: Parent;
   readonly #logger: Logger;
   readonly #failures: FailureReporter;
@@ -84,7 +83,6 @@ export class Worker {
   /** `groups` is the group on each partition. */
   constructor(groups: Group[], invokers: Invokers, settings: Settings, watchers: Watchers, listener: WorkerListener) {
     const { partition, name } = groups[0] as Group;
-    this.#settings = settings;
     this.#topic = partition.topic;
     this.#logger = partition.topic.redis.logger;
     this.#where = { topic: partition.topic.name, group: name };

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { processWide } from './process-wide.js';
 import type { Redaction } from './redact.js';
 
 /** The run of a handler, as its publishes and its span see it. */
@@ -30,9 +31,5 @@ class RunTracker {
   }
 }
 
-const SLOT = Symbol.for('ackline.runs');
-const shared = globalThis as { [SLOT]?: RunTracker };
-shared[SLOT] ??= new RunTracker();
-
 /** One for the process, since a handler may publish through another bus, or another copy of the package. */
-export const runTracker = shared[SLOT];
+export const runTracker = processWide('runs', () => new RunTracker());

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type MiddlewareStack, misuse } from './middleware.js';
+import { processWide } from './process-wide.js';
 
 /** The middleware of the process's buses, for the outbox, which is given none. */
 class ProcessMiddleware {
@@ -27,9 +28,4 @@ class ProcessMiddleware {
 
 const publishes = ({ publish }: MiddlewareStack): boolean => publish.length > 0;
 
-const SLOT = Symbol.for('ackline.processMiddleware');
-const shared = globalThis as { [SLOT]?: ProcessMiddleware };
-shared[SLOT] ??= new ProcessMiddleware();
-
-/** One for the process, however many copies of the package it has loaded. */
-export const processMiddleware = shared[SLOT];
+export const processMiddleware = processWide('processMiddleware', () => new ProcessMiddleware());

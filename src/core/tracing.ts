@@ -1,5 +1,6 @@
 import { isRecord } from '../util/options.js';
 import { runTracker } from './current-run.js';
+import { processWide } from './process-wide.js';
 import type { Redaction } from './redact.js';
 
 type Headers = Readonly<Record<string, string>>;
@@ -49,12 +50,7 @@ export interface Tracer {
   ): Promise<unknown>;
 }
 
-const SLOT = Symbol.for('ackline.tracing');
-const shared = globalThis as { [SLOT]?: { tracer: Tracer | undefined } };
-shared[SLOT] ??= { tracer: undefined };
-
-/** One for the process, however many copies of the package it has loaded. */
-export const tracing = shared[SLOT];
+export const tracing = processWide<{ tracer: Tracer | undefined }>('tracing', () => ({ tracer: undefined }));
 
 /** A span keeps far fewer links than this. */
 const MOST_LINKED = 1000;
