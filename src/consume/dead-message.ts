@@ -37,12 +37,13 @@ const NO_HOST: RunHost = { claim: refuseToSave, hasLease: () => false, save: ref
 /** One call of `onDead`. */
 export class DeadRun extends Run {
   readonly partition: number;
-  /** That of the letter. */
+  /** The letter's ref. */
   readonly ref: string;
   readonly envelope: Envelope;
   readonly note: Note;
   readonly attempt: number;
   readonly isLastAttempt: boolean;
+  /** Two workers in a row were lost while running it, so no other `onDead` runs beside it. */
   readonly isAlone: boolean;
   /** Whether it skips middleware and the schema, which may be what keeps `onDead` from being called. */
   isDirect: boolean;

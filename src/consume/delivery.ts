@@ -16,7 +16,7 @@ export interface Turn {
   readonly isFailing?: true;
   /** The message was in a batch that threw, and is to be in one of at most this many. */
   readonly batchSize?: number;
-  /** The message tests whether it is back. */
+  /** The tenant's breaker is open, and this message is its probe. */
   readonly isProbe?: true;
 }
 
@@ -29,7 +29,7 @@ export interface CallNumber {
 /** A message on its way from Redis to the handler. */
 export interface Delivery {
   readonly partition: number;
-  /** What its group knows it by. */
+  /** The group's name for it in Redis: its stream id or, if it has no entry of its own, a serial number. */
   readonly ref: string;
   readonly envelope: Envelope;
   readonly fetchedBy: CallNumber;
@@ -42,7 +42,7 @@ export interface Delivery {
   readonly isFree: boolean;
   /** Whether two lost workers have held it. */
   readonly isSuspect: boolean;
-  /** Set once a process has died with it as a suspect; see queue/suspects.lua. */
+  /** Once a process has died while running it as a suspect, the most suspects that may run in one set with it. */
   readonly setSize: number | undefined;
   /** It is lifted once the message has saved progress, since a discard has no `onDead` to undo that. */
   expiry: Expiry | undefined;
@@ -60,7 +60,7 @@ export interface Delivery {
   progress: Progress | undefined;
 }
 
-/** What a run costs the tenants of its messages. */
+/** The handler time that a run counts against the tenants of its messages. */
 export interface Charge {
   /** Each message's part of the run, in milliseconds. */
   readonly time: number;

@@ -36,7 +36,7 @@ const LONG_RUN = 5 * SECOND;
 const MOST_NAMES = 10;
 const LONGEST_NAME = 64;
 const LONGEST_TROUBLE = 300;
-/** The heartbeats to all partitions share one look at the runs. */
+/** A worker sends a heartbeat to each partition. Those within this many milliseconds share one scan of its runs. */
 const LOOK_GAP = 200;
 
 function namesOf(runs: Run[]): string[] {
@@ -49,7 +49,7 @@ function namesOf(runs: Run[]): string[] {
 
 const quote = (text: string): string => JSON.stringify(shorten(text, LONGEST_NAME));
 
-/** Looks at a worker once in each heartbeat, so that handling a message pays nothing for it. */
+/** Collects a worker's state for each heartbeat. Nothing is recorded while messages are handled, to keep that fast. */
 export class Diagnostics {
   readonly #slots: Slots;
   readonly #sources: readonly Source[];

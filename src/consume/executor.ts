@@ -23,9 +23,10 @@ export interface ExecutorHost extends RunHost {
   settled(settlements: Settlement[]): void;
 }
 
-/** A message that has not started by then is better off with another worker. */
+/** A fetched message that has not started after this long is handed back, so that another worker can take it. */
 const LONGEST_WAIT = SECOND;
 
+/** Whether it must not share a batch with other tenants' messages, since it may well make that batch fail. */
 const isKeptApart = ({ turn }: Delivery): boolean => Boolean(turn && (turn.isFailing || turn.isSlow || turn.batchSize));
 
 /** Holds fetched messages, and starts each when a slot is free, or else hands it back. */
@@ -113,7 +114,7 @@ export class Executor {
     this.#alarm.clear();
   }
 
-  /** Returns whether it got anywhere, as does the next. */
+  /** This and `#startNext` return whether they started or handed back a message, and so are worth calling again. */
   #startAhead(): boolean {
     const now = performance.now();
     const group = (this.#ahead.shift() as Delivery[]).filter((delivery) => this.#keeps(delivery, now));
@@ -160,7 +161,7 @@ export class Executor {
   }
 
   #keeps(delivery: Delivery, now: number): boolean {
-    // The parts of a batch never go stale, or the search for its bad message would start over.
+    // The halves of a split batch may wait for any time. Handing them back would restart the search for the bad message.
     const isStale = delivery.isSuspect && now >= delivery.receivedAt + LONGEST_WAIT;
     const isKept = !isStale && this.#host.admits(delivery, now);
     if (!isKept) this.#handBack(delivery);

@@ -130,7 +130,7 @@ export class Fetcher {
     return running > 0 && !this.#isStopped && consumer.lingers(freeSlots <= 0 && waiting > 0.75 * prefetch);
   }
 
-  /** A pipelined fetch holds up every other call, so none is sent while the throttle, suspects or slow tenants need calls. */
+  /** A pipelined fetch holds up other calls, so none is sent if the throttle, a suspect or a slow tenant needs one. */
   #pipelineFetch(): void {
     const consumer = this.#consumers[0] as PartitionConsumer;
     const demand = this.#demand(0);

@@ -9,7 +9,7 @@ import { type Prepared, Preparer, type SubscriptionSetup } from './preparer.js';
 import type { Invoker, Run } from './run.js';
 import { noteResult } from './tracking.js';
 
-/** Starts a message, unless it has expired. This comes last before the handler, since a schema or a claim can take a while. */
+/** Starts a message, unless it has expired. This comes just before the handler, as a schema or a claim can be slow. */
 function starts(delivery: Delivery, run: Run): boolean {
   const { tracking } = delivery;
   const outcome = expiredOutcome(delivery) ?? (tracking && expiredOutcome({ expiry: tracking.startBy }));
@@ -30,7 +30,10 @@ function throwIfFailed(delivery: Delivery, run: Run): void {
   if (outcome && 'thrown' in outcome) throw outcome.thrown;
 }
 
-/** An error that comes out of middleware decides, unless it has done so already, or the message was not to run. */
+/**
+ * Fails a message with an error that has come out of its middleware. An earlier outcome stands if it is from that same
+ * error, or if the message was not to run, as when it is filtered or has expired.
+ */
 function failWith(error: unknown, delivery: Delivery, run: Run, { policy }: Settings): void {
   const outcome = run.decided(delivery);
   const stands = outcome && (!('thrown' in outcome) || outcome.thrown === error);

@@ -68,7 +68,7 @@ export interface SubscribeBatchOptions<Data = unknown> extends SubscribeOptions<
   wait?: Duration;
 }
 
-export type IdempotencyKey = (message: Message) => string | number | undefined;
+type IdempotencyKey = (message: Message) => string | number | undefined;
 
 export type FilterFunction = NonNullable<SubscribeOptions['filter']>;
 
@@ -77,7 +77,7 @@ export interface Rate {
   per: number;
 }
 
-export interface BreakerSettings {
+interface BreakerSettings {
   /** How many failures in a row open it. */
   threshold: number;
   /** The longest time between probes. */

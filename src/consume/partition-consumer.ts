@@ -28,7 +28,7 @@ export interface PartitionHost {
   inHand(): Delivery[];
   /** The worker no longer holds these. */
   lost(deliveries: Set<Delivery>, reason: Error): void;
-  /** These two are as in `SaverHost`. */
+  /** This and `saved` are as in `SaverHost`. */
   replicate(partition: number, runId: string, replicas: number): Promise<void>;
   saved(saves: Save[]): void;
   /** Something has happened that may let the worker go on, or must stop it. */
@@ -38,7 +38,7 @@ export interface PartitionHost {
 
 /** Two, so that Node works on one reply while Redis works on the next call. */
 const CALLS_IN_FLIGHT = 2;
-/** A partition that takes longer to answer does not hold the others back for its share. */
+/** If a partition takes longer than this to answer, the other partitions may use its share of the slots. */
 const PROMPT_ANSWER = 250;
 /** For how long a call may be put off, so that it carries more. */
 const LONGEST_LINGER = 5;
@@ -66,6 +66,7 @@ export class PartitionConsumer {
   /** What the last reply said was left. After a wake-up it is 'hinted', since there may be something new. */
   #supply: Fetched['supply'] | 'hinted' = 'hinted';
   #role: Role | undefined;
+  /** Goes with the next call; see `Demand.wasHinted`. */
   #wasHinted: true | undefined;
   #wakeUps = 0;
   #awaitsAcks = false;
@@ -220,7 +221,7 @@ export class PartitionConsumer {
   isWorthCalling({ want, need, suspects, slowRoom }: Demand, maySort: boolean): boolean {
     if (this.#outcomes.hasUnsent || suspects || slowRoom) return true;
     if (maySort && this.#isSorting && this.#outcomes.callsInFlight === 0) return true;
-    // Others rest while it is in the line of idle workers, so it must say that it has no room.
+    // While Redis lists this worker as idle, it may wake no other. So a worker that was woken and has no room must say so.
     if (want === 0) return this.#role !== undefined && this.#supply === 'hinted' && this.#outcomes.callsInFlight === 0;
     if (this.#supply === 'more') return true;
     const isPromising = this.#supply === 'hinted' || (this.#supply === 'blocked' && need > 0);
@@ -302,6 +303,7 @@ export class PartitionConsumer {
     this.#host.received(this.#index, demand, reply);
   }
 
+  /** Tells the watcher what should wake this worker next. */
   #wait({ supply, unsorted, role, cursor, position }: Fetched): void {
     const next = (): Cursor =>
       cursor
@@ -309,7 +311,7 @@ export class PartitionConsumer {
         : { stream: this.#keys.of('arrivals'), after: `${position}-0` };
     if (role === 'resting') this.#watch?.rest();
     else if (supply === 'held') this.#watch?.sleep(undefined);
-    // A new entry may have a better claim to the next slot than all that the other partitions have.
+    // Even with messages left here, a new entry must wake the worker: its tenant may be due before any other partition's.
     else if (supply === 'drained' || (unsorted === 'drained' && this.#hasSiblings)) this.#watch?.sleep(next());
   }
 
@@ -334,7 +336,7 @@ export class PartitionConsumer {
   #onHeartbeat(reply: Heartbeat, sentAt: number): void {
     this.maintenance.noteHeartbeat(reply);
     const wasResting = this.#role === 'resting';
-    // What falls due is left to the lookouts too.
+    // A resting worker sets no timer for retries and delayed messages. The lookouts wake for those.
     this.#observe(reply.role === 'resting' ? { ...reply, dueIn: undefined } : reply, sentAt);
     if (reply.hasWork && wasResting) this.#wasHinted = true;
     if (reply.hasWork || (wasResting && reply.role !== 'resting')) this.wake();

@@ -37,7 +37,7 @@ const LEARNING_RATE = 0.2;
 const hasTurns = (weights: Weights | undefined): weights is Weights =>
   weights !== undefined && weights.high + weights.normal + weights.low > 0;
 
-/** Whether other partitions must leave it its share. One that is only being searched for work has no claim. */
+/** Whether it is known to have messages waiting, so that other partitions must leave it its share of the slots. */
 const isWaiting = ({ source, inHand }: Account): boolean =>
   source.hasSupply && (source.weights ? hasTurns(source.weights) : inHand > 0);
 
@@ -78,7 +78,7 @@ export class PartitionShares {
     account.cost += (time - account.cost) * LEARNING_RATE;
   }
 
-  /** Visits every partition, the neediest first, and says whether it may ask for messages. */
+  /** Visits every partition, from the one that has had least of its share, and says whether it may fetch. */
   visit(call: (partition: number, mayAsk: boolean) => void): void {
     this.#update();
     const now = performance.now();
@@ -107,7 +107,7 @@ export class PartitionShares {
         if (total > 0) own += (PRIORITY_RATIO[priority] * weights[priority]) / total;
         if (total > 0) all += PRIORITY_RATIO[priority];
       }
-      // The time by which it is ahead of the others counts for less once its share has grown.
+      // `used` is time divided by share, so its lead over the others is rescaled when the share changes.
       account.used = this.#level + (Math.max(account.used - this.#level, 0) * account.share) / (own / all);
       account.share = own / all;
     }

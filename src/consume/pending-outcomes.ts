@@ -41,7 +41,7 @@ export class PendingOutcomes {
     return this.#settlements.length + this.#claims.length + this.#unseen.length + this.#starts.length > 0;
   }
 
-  /** Whether all that is unsent is successes that nobody is waiting to hear of. */
+  /** Whether the next call may be put off, as it would carry only acks that no request or suspect waits for. */
   get canWait(): boolean {
     return !this.#hasUrgent && this.#claims.length + this.#unseen.length + this.#starts.length === 0;
   }
@@ -79,7 +79,7 @@ export class PendingOutcomes {
     this.#settlements.push(settlement);
   }
 
-  /** A start need not be told again if its call is lost. Redis then counts it when it gets the outcome. */
+  /** A start is not resent if its call is lost, since Redis then counts it when it gets the outcome. */
   noteStart(delivery: Delivery, run: Run): void {
     this.#starts.push({ delivery, run });
   }

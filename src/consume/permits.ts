@@ -38,8 +38,8 @@ export class Permits {
   }
 
   /**
-   * A permit that is kept for later would let a later stretch go past the limit, and one that is asked for on behalf of
-   * a message that has since been handed back would be taken from the other workers for nothing.
+   * Drops unused permits, since using them later could exceed the limit in that later period. It also forgets how many
+   * were wanted, since those messages may have been handed back, and other workers could use the permits.
    */
   reset(granted = 0): void {
     this.#inHand = granted;

@@ -5,8 +5,8 @@ import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 
 /**
- * A subscription that exists to be counted. A killed process drops it at once, while one whose event loop is blocked
- * keeps it, so other workers can tell the two apart. It is also how they wake a worker that rests.
+ * A Pub/Sub subscription that shows that a worker is alive. A killed process drops it at once, while one whose event loop
+ * is blocked keeps it, so other workers can tell the two apart. It is also how they wake a worker that rests.
  */
 export class Presence {
   readonly #partition: Partition;
@@ -24,9 +24,9 @@ export class Presence {
   }
 
   /**
-   * Subscribes on the server that now has the partition. If that is not allowed, the lease alone decides. A call that
-   * comes before it finds no subscription, and a worker killed just then would keep its messages for the whole lease.
-   * So it is worth a short wait.
+   * Subscribes on the server that now has the partition, and waits up to `timeLimit` for that. A heartbeat that came
+   * first would find no subscription, and a worker killed just then would keep its messages for the whole lease. The
+   * same holds where subscribing is not allowed.
    */
   refresh(timeLimit: number): Promise<void> {
     const subscribed = this.#refreshing.run(() => this.#subscribe());

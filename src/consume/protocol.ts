@@ -72,13 +72,16 @@ export interface Signals {
   burst?: number;
   /** If the limit is reached, the milliseconds until there is a permit again. */
   permitsIn?: number;
+  /** The group's definition makes each message's id an idempotency key. */
   claimsById?: true;
   hasSuspects?: boolean;
   /** If tenants take turns, the weights of those that are waiting for one, added up. */
   weights?: Record<Priority, number>;
   /** Tenants whose last run timed out are waiting. It is `'alone'` if there is one, and no other tenant about. */
   slow?: 'alone' | 'shared';
+  /** Some message that a lost worker held has not run since. */
   hasUnproven?: boolean;
+  /** How long ago such a message was with a second worker that was lost. */
   relapsedAgo?: number;
 }
 
@@ -119,8 +122,11 @@ export interface Stored {
 }
 
 export interface Heartbeat extends Signals {
+  /** The workers whose leases have run out. */
   lost: string[];
+  /** Milliseconds until another may have. */
   sweepIn?: number;
+  /** This worker is to trim and expire for the group now. */
   maintains: boolean;
   hasWork: boolean;
   role?: Role;

@@ -18,7 +18,7 @@ function causeOfFailure(failure: Failure): string {
   return causeOf({ name, message: rest.join(': ') });
 }
 
-/** Only so many values are sought, so what middleware has made of the data, and may have decrypted, comes first. */
+/** A redaction looks for a limited number of values. Those from middleware go first, since it may have decrypted them. */
 const redactionOfAll = (envelopes: Envelope[], paths: string): Redaction =>
   new Redaction([...envelopes.map(changedDataOf), ...envelopes.map(dataOf)], paths);
 
@@ -26,7 +26,7 @@ const redactionOfAll = (envelopes: Envelope[], paths: string): Redaction =>
 export const redactionOf = (envelopes: Envelope[], paths: string | undefined): Redaction | undefined =>
   hidesAny(paths) ? redactionOfAll(envelopes, paths) : undefined;
 
-/** A settlement that is fit to be stored and logged. */
+/** A settlement whose error has no hidden value in it. */
 export interface Scrubbed extends Settlement {
   /** Stands in for what was thrown, in the log. */
   readonly err?: Error;

@@ -26,8 +26,8 @@ export interface RunHost {
   hiddenPaths?(): string | undefined;
 }
 
-/** What a run leaves: outcomes, and the smaller batches in which its other messages must run again to get theirs. */
-export interface Result {
+/** The outcomes of a run, and the smaller batches in which its messages that have none must run again. */
+interface Result {
   settlements: Settlement[];
   again: Delivery[][];
 }
@@ -224,7 +224,7 @@ export class Run implements CurrentRun {
       const decided = this.#decided?.get(delivery);
       // Even a timeout or an outage may be one message's doing, so none is given up for an error that it shared.
       const isSpared = blamesOne || tenants.length > 1 || (isShared && delivery.attempt >= policy.attempts);
-      // A probe that hangs may be what is wrong, so it does use an attempt.
+      // A probe that times out uses an attempt, since the message itself may be why the handler hangs.
       const tried = isTimeout ? { ...delivery, isFree: false } : delivery;
       if (decided)
         settlements.push({ delivery, outcome: decided, charge: charge && { ...charge, isTimeout: undefined } });

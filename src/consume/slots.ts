@@ -13,7 +13,7 @@ export class Slots implements Iterable<Run> {
   readonly #timeout: number;
   readonly #onEnd: (run: Run, ending: Ending) => void;
   #overdue = 0;
-  /** Runs are timed against the last heartbeat, which is exact enough and saves reading the clock for each. */
+  /** The time of the last heartbeat. It stands for the end of each run since, which saves reading the clock for each. */
   #lookedAt = 0;
   #longestSuccess = -Infinity;
 

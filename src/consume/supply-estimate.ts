@@ -1,6 +1,6 @@
-/** Keys that limit a partition seldom change quickly, and each message too many has to be queued behind its key. */
+/** After a short answer the estimate grows slowly, since each extra message that is read waits in a key's queue. */
 const CAUTIOUS_GROWTH = 1.125;
-/** So many full answers in a row show that the keys limit it no longer. */
+/** After so many full answers in a row, the estimate doubles with each. */
 const CAUTIOUS_CALLS = 16;
 
 /** Learns how many messages one call to a partition can bring, which is few if few of its keys are free. */

@@ -41,9 +41,9 @@ export class Throttle {
   #failures: NonNullable<ThrottleRequest['failures']> = [];
   /** When each message was received whose permit is to be given back. */
   readonly #refunds: number[] = [];
-  /** Failures in a row that Redis has not answered for. */
+  /** Failures in a row whose report Redis has not answered yet. */
   #streak = 0;
-  /** Those of tenants since the last success, answered or not. */
+  /** Failures of tenants' messages since the last success, whether Redis has answered for them or not. */
   #failuresInRow = 0;
   readonly #probes = new Set<ProbeKind>();
   #nextProbeAt = 0;
@@ -226,7 +226,7 @@ export class Throttle {
   #noteFailure({ delivery }: Settlement): void {
     // A tenant whose own breaker is open is known to be down, and says nothing about the others.
     if (this.#signals.threshold === 0 || !this.#isReachable || delivery.turn?.isProbe) return;
-    // Among tenants, the messages that have none count as one more.
+    // While the group has tenants, messages with no tenant count as one more tenant.
     const isAmongTenants = delivery.turn && delivery.receivedAt - this.#tenantSeenAt < MINUTE;
     const tenant = delivery.envelope.tenant ?? (isAmongTenants ? '' : undefined);
     this.#streak++;

@@ -13,10 +13,10 @@ const INTERRUPT = new Script<unknown>(onKey('interrupt'), interruptLua, 'send');
 
 type ReadReply = [key: string, entries: [id: string, fields: unknown][]][] | null;
 
-/** A guess at whose message comes next holds for this long. */
+/** For this long after a worker got two messages in a row, the next is expected to be for it too. */
 const LONGEST_GUESS = 10 * SECOND;
 
-/** A stream that grows with a partition's, and the id to read past. */
+/** A stream that gets an entry whenever the partition does, and the last id in it that has been seen. */
 export interface Cursor {
   stream: string;
   after: string;
@@ -35,10 +35,11 @@ export interface Watch {
 }
 
 interface Sleeper {
+  /** The key of its partition's wake-up stream. */
   wakeUp: string;
   wake: () => void;
   state: 'asleep' | 'awake' | 'resting';
-  /** A sleeper that is woken twice in a row is busy, and has none until it sleeps again. */
+  /** A worker that is woken twice without sleeping in between is busy, so this is cleared until it sleeps again. */
   cursor: Cursor | undefined;
 }
 

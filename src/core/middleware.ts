@@ -52,7 +52,7 @@ const readParts = shape({ publish: callback<PublishMiddleware>(), handle: callba
 /** Registered, since in CommonJS the outbox is in a bundle of its own. */
 export const MIDDLEWARE = Symbol.for('ackline.middleware');
 
-/** The middleware of a bus, outermost first. A list is replaced when it grows, so a call keeps the one that it began with. */
+/** A bus's middleware, outermost first. A list is replaced when it grows, so a call keeps the one that it began with. */
 export class MiddlewareStack {
   readonly logger: Logger;
   publish: readonly PublishMiddleware[] = [];

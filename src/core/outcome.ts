@@ -111,7 +111,7 @@ export interface Try {
   expiry?: Expiry;
 }
 
-/** Whoever allows one attempt means that the handler is not to run twice. */
+/** With `attempts: 1` even a probe uses its attempt, since that option says that the handler must not run twice. */
 const isSparedAttempt = ({ isFree }: Try, policy: Backoff): boolean => isFree === true && policy.attempts > 1;
 
 export const isLastAttempt = (tried: Try, policy: Backoff): boolean =>

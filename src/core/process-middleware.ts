@@ -5,7 +5,7 @@ import { processWide } from './process-wide.js';
 /** The middleware of the process's buses, for the outbox, which is given none. */
 class ProcessMiddleware {
   readonly #open = new Set<MiddlewareStack>();
-  /** A request that is still being served during a shutdown must not write plain rows, so these count for a while. */
+  /** A request that is still being served during a shutdown must not write plain rows, so these count until a bus opens. */
   readonly #closed = new Set<MiddlewareStack>();
 
   opened(stack: MiddlewareStack): void {
@@ -17,7 +17,7 @@ class ProcessMiddleware {
     if (this.#open.delete(stack) && publishes(stack)) this.#closed.add(stack);
   }
 
-  /** A bus with no publish middleware, such as one that only relays, has no say. */
+  /** A bus with no publish middleware, such as one that only relays, is ignored. */
   forOutbox(): MiddlewareStack | undefined {
     const open = [...this.#open].filter(publishes);
     const [first, ...others] = open.length > 0 ? open : this.#closed;

@@ -5,7 +5,7 @@ import type { Redaction } from './redact.js';
 
 type Headers = Readonly<Record<string, string>>;
 
-/** What decides a message's turn. On the way out it is as the caller gave it, and has not been checked. */
+/** A message's tenant and priority. In a publish they are as the caller gave them, and have not been checked yet. */
 export interface Turn {
   readonly tenant?: unknown;
   readonly priority?: unknown;
