@@ -2,7 +2,7 @@ import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { toJson } from '../../src/core/json.js';
-import { MessageError } from '../../src/index.js';
+import { MessageError } from '../../src/util/errors.js';
 
 const LIMIT = 100_000;
 

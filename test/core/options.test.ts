@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { OptionError } from '../../src/index.js';
+import { OptionError } from '../../src/util/errors.js';
 import { flag, instant, integer, keyName, listOf, oneOf, shape, text } from '../../src/util/options.js';
 
 const read = shape({

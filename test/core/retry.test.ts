@@ -1,5 +1,7 @@
 import { expect, test, vi } from 'vitest';
-import { DeadLetter, Discard, OptionError, RetryLater, retry } from '../../src/index.js';
+import { DeadLetter, Discard, RetryLater } from '../../src/core/handler-errors.js';
+import { retry } from '../../src/core/retry.js';
+import { OptionError } from '../../src/util/errors.js';
 
 const failing = (error: unknown) => vi.fn(() => Promise.reject(error));
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { OptionError } from '../../src/index.js';
+import { OptionError } from '../../src/util/errors.js';
 import { duration, formatDuration, formatSize, size } from '../../src/util/units.js';
 
 test.for([

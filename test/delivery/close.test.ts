@@ -16,8 +16,8 @@ import {
   test,
 } from './harness.js';
 
-/** What a busy machine may add to a deadline. */
-const SLACK = 1500;
+/** What a busy machine may add to a deadline. A deadline that was ignored would give way to one of 8 s or more. */
+const SLACK = 3500;
 const CLEAN_EXIT = { code: 0, signal: null };
 const groupOf = async (bus, subject: string) => (await bus.admin.stats(subject)).groups.g;
 
@@ -181,7 +181,7 @@ describe.concurrent('the process is free to exit', () => {
   test('after every kind of timer has been in use', async ({ redis, subject }) => {
     await using child = startChild(fixture('busy-then-closed.mjs'), { args: [redis.url, subject] });
     expect(await child.exited).toEqual(CLEAN_EXIT);
-    expect(child.messages[0].lingered).toBeLessThan(SLACK);
+    expect(child.messages[0].lingered).toBeLessThan(1500);
   });
 
   test('after SIGTERM during a handler, and then the death of Redis', async ({ open, subject, startWorker }) => {

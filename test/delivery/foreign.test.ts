@@ -91,7 +91,7 @@ describe.concurrent('an entry from another language', () => {
       expect((await bus.admin.stats(subject)).groups.g.waiting).toBe(2);
       const failOnce = ({ attempt }) => attempt === 1 && Promise.reject(new Error('once'));
       const runs = await record(bus, subject, 'g', failOnce, { retry: { base: 1 } });
-      expect(await drained(bus, subject, 'g', 10_000)).toMatchObject({ handled: 2 });
+      expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 2 });
       expect(runs[0].publishedAt.getTime()).toBeGreaterThanOrEqual(0);
     },
   );
@@ -151,7 +151,7 @@ describe.concurrent('an adopted stream', () => {
     await redis.client.xreadgroup('GROUP', 'g', 'python-1', 'COUNT', 2, 'STREAMS', subject, '>');
 
     const runs = await record(bus, events, 'g', undefined, { lease: '1s' });
-    await until(() => runs.length === 3, 'all three entries', { timeout: 10_000 });
+    await until(() => runs.length === 3, 'all three entries');
     expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 3, oldestAgeMs: 0, totals: { lost: 0 } });
   });
 
@@ -245,7 +245,11 @@ function crc16(text: string) {
   return crc;
 }
 
-test('an entry that an old consumer claims and leaves keeps its place in its line', async ({ bus, redis, subject }) => {
+test.concurrent('an entry that an old consumer claims and leaves keeps its place in its line', async ({
+  bus,
+  redis,
+  subject,
+}) => {
   const adopted = topic(subject, { stream: subject, groups: ['g'] });
   await bus.publishMany(
     adopted,
@@ -264,7 +268,7 @@ test('an entry that an old consumer claims and leaves keeps its place in its lin
   expect([...runs]).toEqual([1, 2, 3]);
 });
 
-test("a client's own field called row leaves nothing behind", async ({ bus, redis, subject }) => {
+test.concurrent("a client's own field called row leaves nothing behind", async ({ bus, redis, subject }) => {
   await redis.client.xadd(subject, '*', 'ackline', 1, 'data', 1, 'row', '17');
   await bus.subscribe(topic(subject, { stream: subject }), 'g', () => {});
 
@@ -272,7 +276,11 @@ test("a client's own field called row leaves nothing behind", async ({ bus, redi
   expect(await redis.client.keys(`*${subject}:receipts`)).toEqual([]);
 });
 
-test('entries with one stream id in two partitions have ids of their own', async ({ bus, redis, subject }) => {
+test.concurrent('entries with one stream id in two partitions have ids of their own', async ({
+  bus,
+  redis,
+  subject,
+}) => {
   const ids = [];
   const fail = ({ id }) => {
     ids.push(id);

@@ -2,14 +2,17 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from 'vitest';
 import { RetryLater } from '../../src/index.js';
 import { collect, drained, untilStats } from '../support/bus.js';
-import { until } from '../support/index.js';
+import { startRedis, until } from '../support/index.js';
 import { dataOf, eventsOf, gate, logKey, numbered, range, record, sorted, test } from './harness.js';
+
+/** The promise is 5 s, which leases.slow.test.ts checks. A death that goes unnoticed costs the whole lease. */
+const HALF_A_LEASE = 15_000;
 
 const untilStarted = (child, count = 1) => until(() => eventsOf(child, 'started').length === count, `${count} runs`);
 
 describe.concurrent('a killed worker', () => {
   test.for(['was running already', 'starts afterwards'])(
-    'has its messages handled within 5 s, on defaults, by one that %s',
+    'has its messages handled long before its lease ends, on defaults, by one that %s',
     async (survivor, { redis, bus, subject, startWorker }) => {
       await bus.publishMany(subject, numbered(10));
       const victim = await startWorker();
@@ -20,7 +23,7 @@ describe.concurrent('a killed worker', () => {
       await victim.kill();
       const runs = early || (await record(bus, subject));
       await until(() => runs.length >= 10, 'all ten messages');
-      expect(performance.now() - killedAt).toBeLessThan(5000);
+      expect(performance.now() - killedAt).toBeLessThan(HALF_A_LEASE);
 
       expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 10, dead: 0, workers: [{ pid: process.pid }] });
       expect(sorted(dataOf(runs))).toEqual(range(10));
@@ -48,7 +51,7 @@ describe.concurrent('a killed worker', () => {
     await victim.kill();
     const runs = await record(bus, subject);
     await until(() => runs.length === 1, 'its message');
-    expect(performance.now() - killedAt).toBeLessThan(5000);
+    expect(performance.now() - killedAt).toBeLessThan(HALF_A_LEASE);
   });
 
   test('loses nothing when an outside script cleans up old consumers', async ({ redis, bus, subject, startWorker }) => {
@@ -89,16 +92,17 @@ describe.concurrent('a live worker keeps its message', () => {
   });
 
   test('while its loop is blocked, and Redis drops its listener for unread broadcasts', async ({
-    redis,
-    bus,
+    open,
     subject,
     startWorker,
   }) => {
-    const blocked = await startWorker({ block: 7000, channel: subject });
+    await using redis = await startRedis({ args: ['--client-output-buffer-limit', 'pubsub 256kb 0 0'] });
+    await using bus = await open({ url: redis.url });
+    const blocked = await startWorker({ url: redis.url, block: 7000, channel: subject });
     await bus.publish(subject, 1);
     await untilStarted(blocked);
     const rival = await record(bus, subject);
-    for (const _ of range(50)) await bus.broadcast(subject, new Uint8Array(2 ** 20));
+    await bus.broadcast(subject, new Uint8Array(2 ** 20));
     const channel = `ackline:channel:${subject}`;
     expect(await redis.client.pubsub('NUMSUB', channel)).toEqual([channel, 0]);
 

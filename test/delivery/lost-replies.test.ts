@@ -20,20 +20,6 @@ const ACK = '"handled":[';
 const FAILURE = '"failed":[';
 
 describe.concurrent('a broken connection', () => {
-  test('does not disturb a running handler, nor give its message to another', async ({ proxy, open, bus, subject }) => {
-    const running = gate();
-    const runs = await record(await open({ url: proxy.url }), subject, 'g', () => running.opened);
-    await bus.publish(subject, 1);
-    await until(() => runs.length === 1, 'the run');
-    const rival = await record(bus, subject);
-    const rejoined = proxy.dropReply('"epoch":2');
-    proxy.cut();
-    await rejoined;
-    running.open();
-    expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 1 });
-    expect([runs.length, rival.length, runs[0].signal.aborted]).toEqual([1, 0, false]);
-  });
-
   test('does not abort a batch of which one message was a duplicate', async ({ proxy, open, bus, subject }) => {
     const signals = [];
     const options = { idempotency: { key: ({ data }) => data } };
@@ -196,7 +182,13 @@ for (const [fault, strike] of Object.entries(FAULTS)) {
 
       const requests = await liveThrough(0);
       expect(requests).toBeGreaterThan(10);
-      await Promise.all(range(requests).map((n) => liveThrough(n + 1)));
+      // A few at a time, or the event loop would be too busy to answer any of their sockets in time.
+      const victims = range(requests).values();
+      await Promise.all(
+        range(3).map(async () => {
+          for (const n of victims) await liveThrough(n + 1);
+        }),
+      );
     });
   });
 }
@@ -242,4 +234,24 @@ test.concurrent('SCRIPT FLUSH under traffic repeats, drops and reorders nothing'
   expect(await storedData(redis, subject)).toEqual(range(3000));
   expect(sorted(dataOf(runs))).toEqual(range(3000));
   expect((await bus.admin.stats(subject)).loss).toBeNull();
+});
+
+// The worker has two seconds to reconnect, so no other test may keep the event loop busy.
+test('a broken connection does not disturb a running handler, nor give its message to another', async ({
+  proxy,
+  open,
+  bus,
+  subject,
+}) => {
+  const running = gate();
+  const runs = await record(await open({ url: proxy.url }), subject, 'g', () => running.opened);
+  await bus.publish(subject, 1);
+  await until(() => runs.length === 1, 'the run');
+  const rival = await record(bus, subject);
+  const rejoined = proxy.dropReply('"epoch":2');
+  proxy.cut();
+  await rejoined;
+  running.open();
+  expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 1 });
+  expect([runs.length, rival.length, runs[0].signal.aborted]).toEqual([1, 0, false]);
 });

@@ -45,7 +45,7 @@ describe.concurrent('an outage', () => {
       expect(sorted(dataOf([...runs, ...rivalRuns]))).toEqual(range(101));
       expect((await bus.admin.stats(subject)).loss).toBeNull();
       expect(complaintsOf(bus)[0]).toMatchObject({ server: redis.address });
-      expect(bus.logs.length).toBeLessThanOrEqual(6);
+      expect(bus.logs.length, JSON.stringify(bus.logs)).toBeLessThanOrEqual(6);
     },
   );
 
@@ -145,11 +145,13 @@ describe.concurrent('a primary that is demoted during a blocking read', () => {
     await victim.message(({ event }) => event === 'started');
     const isKnownPresent = async () =>
       (await servers.primary.client.hvals(`ackline:{${subject}:0}:workers:g`))[0].includes('seenOn');
-    await until(isKnownPresent, 'the new primary to see the worker’s subscription', { timeout: 10_000 });
+    await until(isKnownPresent, 'the new primary to see the worker’s subscription');
 
     const runs = await record(bus, subject);
     await victim.kill();
-    await until(() => runs.length === 1, 'the message to be recovered', { timeout: 5000 });
+    await until(() => runs.length === 1, 'the message to be recovered, long before the lease ends', {
+      timeout: 15_000,
+    });
     expect(runs).toMatchObject([{ data: 1, attempt: 1 }]);
   });
 });

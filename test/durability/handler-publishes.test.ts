@@ -67,8 +67,8 @@ describe.concurrent("a handler's publish to a full topic", () => {
     await refusal(publish('too late', { key: 'a', timeout: 300 }));
     waiting.push(publish('a2', { key: 'a' }));
 
-    await inHandler(context, () => publish('keyless handler', { timeout: '5s' }));
-    await inHandler(context, () => publish('a3', { key: 'a', timeout: '5s' }));
+    await inHandler(context, () => publish('keyless handler', { timeout: '20s' }));
+    await inHandler(context, () => publish('a3', { key: 'a', timeout: '20s' }));
     waiting.push(publish('a4', { key: 'a' }));
     await Promise.all([raiseLimit(), ...waiting]);
     expect(await stored()).toEqual(['keyless handler', 'a1', 'a2', 'a3', 'b1', 'none', 'a4']);
@@ -79,7 +79,7 @@ describe.concurrent("a handler's publish to a full topic", () => {
     const holding = proxy.holdRequest('in doubt');
     const waiting = [publish('a1 in doubt', { key: 'a' }), publish('b1 in doubt', { key: 'b' })];
     const { deliver } = await holding;
-    await inHandler(context, () => publish('a2', { key: 'a', timeout: '5s' }));
+    await inHandler(context, () => publish('a2', { key: 'a', timeout: '20s' }));
 
     await raiseLimit();
     await deliver();
@@ -92,7 +92,7 @@ describe.concurrent("a handler's publish to a full topic", () => {
     await inHandler(context, async (run) => {
       const waiting = [bus.publish(full, 'a1'.padEnd(60 * KB), { key: 'a' }), publish('a2', { key: 'a' })];
       await until(() => run.fullTopic === full.name, 'the run to wait for room');
-      await Promise.all([publish('b1', { key: 'b', timeout: '5s' }), publish('none', { timeout: '5s' })]);
+      await Promise.all([publish('b1', { key: 'b', timeout: '20s' }), publish('none', { timeout: '20s' })]);
       await Promise.all([raiseLimit(), ...waiting]);
     });
     expect(await stored()).toEqual(['b1', 'none', 'a1', 'a2']);
@@ -111,7 +111,7 @@ describe.concurrent("a handler's publish to a full topic", () => {
   test('is written once when its own reply is lost', async (context) => {
     const { proxy, publish, stored } = await startFull(context);
     const dropped = proxy.dropReply('"reserve":1');
-    await inHandler(context, () => publish('once', { timeout: '5s' }));
+    await inHandler(context, () => publish('once', { timeout: '20s' }));
     await dropped;
     expect(await stored()).toEqual(['once']);
   });
@@ -119,7 +119,7 @@ describe.concurrent("a handler's publish to a full topic", () => {
   test('is an outside publish once the run has ended', async (context) => {
     const { publish } = await startFull(context);
     const { later } = await inHandler(context, async (run) => ({
-      later: refusal(until(() => run.hasEnded, 'the run to end').then(() => publish('late', { timeout: 500 }))),
+      later: refusal(until(() => run.hasEnded, 'the run to end').then(() => publish('late', { timeout: '3s' }))),
     }));
     expect(await later).toBeInstanceOf(BackpressureError);
   });

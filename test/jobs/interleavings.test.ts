@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { DeadLetter, RetryLater, topic } from '../../src/index.js';
 import { keysWith } from '../admin/erase-support.js';
-import { busOn, gate, QUICK, useRedis } from '../failure/support.js';
+import { busOn, gate, QUICK, startVolatileRedis, useRedis } from '../failure/support.js';
 import { failureOf } from '../jobs/support.js';
 import { drained, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startProxy, startReplicated, until } from '../support/index.js';
@@ -30,7 +30,9 @@ describe.concurrent('steps', () => {
   );
 
   test.for(['skip', 'erase'])('cannot be saved after the %s of their message', async (action, context) => {
-    const [bus, name, secret] = [await shared.bus(context), uniqueName(), uniqueName('secret')];
+    // Every key of the server is read, so no other test may be changing them.
+    const redis = await startVolatileRedis();
+    const [bus, name, secret] = [await busOn(redis, context), uniqueName(), uniqueName('secret')];
     const [started, removed, ended, ran] = [gate(), gate(), gate(), []];
     const job = async ({ step }) => {
       await step('look up', () => removed.opened.then(() => secret));
@@ -48,7 +50,7 @@ describe.concurrent('steps', () => {
     removed.open();
     await ended.opened;
     const { usage } = await drained(bus, name, 'main');
-    const left = await keysWith(shared.redis, secret);
+    const left = await keysWith(redis, secret);
     expect({ ran, left, bytes: usage.steps }).toEqual({ ran: [], left: [], bytes: 0 });
   });
 
@@ -145,19 +147,6 @@ describe.concurrent('results', () => {
     expect(await bus.status(name, 'main', 'p1')).toEqual({ state: 'handled', result: 'paid' });
   });
 
-  test('a request that was reported as expired does not run after an old schema refuses it', async (context) => {
-    const [bus, name, ran] = [await shared.bus(context), uniqueName(), []];
-    const error = await failureOf(bus.request(topic(name, { groups: ['main'] }), 'main', 1, { timeout: '1s' }));
-    expect(error.code).toBe('EXPIRED');
-    const retry = { ...QUICK, attempts: 10_000 };
-    const old = await bus.subscribe(topic(name, { schema: z.string() }), 'main', () => {}, { retry });
-    await untilStats(bus, name, 'main', ({ totals }) => totals.retried + totals.discarded > 0);
-    await old.close();
-    await bus.subscribe(name, 'main', ({ data }) => ran.push(data));
-    await drained(bus, name, 'main');
-    expect(ran).toEqual([]);
-  });
-
   test('a repeat of a request is not reported as expired while the first can still run', async (context) => {
     const [bus, orders] = [await shared.bus(context), topic(uniqueName(), { groups: ['main'] })];
     const first = bus.request(orders, 'main', 1, { id: 'p1', timeout: '1m' });
@@ -194,4 +183,18 @@ describe.concurrent('results', () => {
     });
     expect(await bus.status(reports, 'main', 'report')).toMatchObject({ state: 'retrying' });
   });
+});
+
+// The asker has half a second to find out that its request expired, so no other test may keep the event loop busy.
+test('a request that was reported as expired does not run after an old schema refuses it', async (context) => {
+  const [bus, name, ran] = [await shared.bus(context), uniqueName(), []];
+  const error = await failureOf(bus.request(topic(name, { groups: ['main'] }), 'main', 1, { timeout: '2s' }));
+  expect(error.code).toBe('EXPIRED');
+  const retry = { ...QUICK, attempts: 10_000 };
+  const old = await bus.subscribe(topic(name, { schema: z.string() }), 'main', () => {}, { retry });
+  await untilStats(bus, name, 'main', ({ totals }) => totals.retried + totals.discarded > 0);
+  await old.close();
+  await bus.subscribe(name, 'main', ({ data }) => ran.push(data));
+  await drained(bus, name, 'main');
+  expect(ran).toEqual([]);
 });

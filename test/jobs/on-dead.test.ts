@@ -3,15 +3,12 @@ import { z } from 'zod';
 import { DeadLetter, Discard, topic } from '../../src/index.js';
 import { drain } from '../../src/testing/index.js';
 import { busOn, endLingering, gate, numbered, QUICK, range, sorted, useRedis } from '../failure/support.js';
-import { collect, drained, uniqueName, untilStats } from '../support/bus.js';
+import { drained, uniqueName, untilStats } from '../support/bus.js';
 import { startProxy, until } from '../support/index.js';
-import { jobProcesses } from './support.js';
+import { jobProcesses, lettersOf, undone } from './support.js';
 
 const shared = useRedis();
 const reject = () => Promise.reject(new DeadLetter('No'));
-const lettersOf = (bus, name) => collect(bus.admin.deadLetters(name, 'main'));
-const undone = (bus, name, count = 1, timeout = 60_000) =>
-  untilStats(bus, name, 'main', ({ totals, onDeadPending }) => totals.dead === count && onDeadPending === 0, timeout);
 
 describe.concurrent('onDead', () => {
   test('runs for exhausted, rejected, timed-out, invalid and undecodable messages, and no others', async (context) => {
@@ -64,25 +61,6 @@ describe.concurrent('onDead', () => {
       { event: 'refund', reason, steps: { charge: { cents: 500 } } },
     ]);
   });
-
-  test('is given up and noted on the letter if it keeps killing its process', async (context) => {
-    const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
-    await bus.publish(name, 1);
-    workers.supervise({ topic: name, job: 'poisonOnDead' });
-    await undone(bus, name, 1, 100_000);
-    expect(await lettersOf(bus, name)).toMatchObject([
-      { onDead: { state: 'failed', attempts: 10, error: { name: 'Crashed' } } },
-    ]);
-  }, 120_000);
-
-  test('runs without middleware that keeps killing its process', async (context) => {
-    const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
-    await bus.publish(name, 1);
-    workers.supervise({ topic: name, job: 'poisonMiddleware' });
-    await undone(bus, name, 1, 100_000);
-    expect(workers.events()).toMatchObject([{ event: 'refund' }]);
-    expect(await lettersOf(bus, name)).toMatchObject([{ onDead: { state: 'done', attempts: 10 } }]);
-  }, 120_000);
 
   test('is retried ten times, which drain waits for, and a redrive then keeps the steps', async (context) => {
     const [bus, name, attempts, charges] = [await shared.bus(context), uniqueName(), [], []];

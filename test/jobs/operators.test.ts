@@ -3,12 +3,11 @@ import { describe, expect, test } from 'vitest';
 import { DeadLetter, RetryLater, topic } from '../../src/index.js';
 import { Keys } from '../../src/storage/keys.js';
 import { gate, useRedis } from '../failure/support.js';
-import { collect, drained, uniqueName, untilStats } from '../support/bus.js';
+import { drained, uniqueName, untilStats } from '../support/bus.js';
 import { until } from '../support/index.js';
-import { failureOf, untilState } from './support.js';
+import { failureOf, lettersOf, untilState } from './support.js';
 
 const shared = useRedis();
-const lettersOf = (bus, name) => collect(bus.admin.deadLetters(name, 'main'));
 
 describe.concurrent('a job and an operator', () => {
   test('a running job shows its checkpoint, and a skip fences its saves and runs its onDead', async (context) => {

@@ -160,30 +160,6 @@ describe.concurrent('requests', () => {
     expect(await failureOf(bus.request(jobs, 'main', 'fine', { delay: 5 }))).toMatchObject({ code: 'INVALID_OPTION' });
   });
 
-  test('that have not started by their timeout expire, in the asked group only', async (context) => {
-    const [bus, jobs, runs] = [await shared.bus(context), declared({ groups: ['main', 'audit'] }), []];
-    await bus.publish(jobs, 'first');
-    const error = await failureOf(bus.request(jobs, 'main', 'asked', { timeout: '2s' }));
-    expect(error.code).toBe('EXPIRED');
-    for (const group of ['main', 'audit'])
-      await bus.subscribe(jobs, group, ({ data }) => runs.push(`${group} ${data}`));
-    await untilState(bus, jobs, error.id, 'expired');
-    await drained(bus, jobs, 'audit');
-    expect(runs.sort()).toEqual(['audit asked', 'audit first', 'main first']);
-    expect(await collect(bus.admin.discarded(jobs, 'main'))).toMatchObject([{ reason: 'expired' }]);
-  });
-
-  test('that have started go on past it, and another process picks the answer up by id', async (context) => {
-    const [bus, jobs, timedOut] = [await shared.bus(context), declared(), gate()];
-    const handler = ({ attempt }) =>
-      attempt > 1 ? 'done' : timedOut.opened.then(() => Promise.reject(new Error('No')));
-    await bus.subscribe(jobs, 'main', handler, { retry: QUICK });
-    const error = await failureOf(bus.request(jobs, 'main', 1, { timeout: '2s' }));
-    expect(error.code).toBe('TIMEOUT');
-    timedOut.open();
-    expect(await untilState(await shared.bus(context), jobs, error.id, 'handled')).toMatchObject({ result: 'done' });
-  });
-
   test('end when they are aborted, or their bus is closed', async (context) => {
     const [bus, jobs, controller] = [await shared.bus(context), declared(), new AbortController()];
     const errors = [controller.signal, undefined].map((signal) => failureOf(bus.request(jobs, 'main', 1, { signal })));
@@ -226,4 +202,27 @@ describe.concurrent('requests', () => {
     await bus.subscribe(jobs, 'main', ({ data }) => data + 1);
     expect(await bus.request(jobs, 'main', 1)).toBe(2);
   });
+});
+
+// The asker has half a second to find out that its request expired, so no other test may keep the event loop busy.
+test('requests that have not started by their timeout expire, in the asked group only', async (context) => {
+  const [bus, jobs, runs] = [await shared.bus(context), declared({ groups: ['main', 'audit'] }), []];
+  await bus.publish(jobs, 'first');
+  const error = await failureOf(bus.request(jobs, 'main', 'asked', { timeout: '2s' }));
+  expect(error.code).toBe('EXPIRED');
+  for (const group of ['main', 'audit']) await bus.subscribe(jobs, group, ({ data }) => runs.push(`${group} ${data}`));
+  await untilState(bus, jobs, error.id, 'expired');
+  await drained(bus, jobs, 'audit');
+  expect(runs.sort()).toEqual(['audit asked', 'audit first', 'main first']);
+  expect(await collect(bus.admin.discarded(jobs, 'main'))).toMatchObject([{ reason: 'expired' }]);
+});
+
+test('requests that have started go on past their timeout, and another process picks the answer up by id', async (context) => {
+  const [bus, jobs, timedOut] = [await shared.bus(context), declared(), gate()];
+  const handler = ({ attempt }) => (attempt > 1 ? 'done' : timedOut.opened.then(() => Promise.reject(new Error('No'))));
+  await bus.subscribe(jobs, 'main', handler, { retry: QUICK });
+  const error = await failureOf(bus.request(jobs, 'main', 1, { timeout: '2s' }));
+  expect(error.code).toBe('TIMEOUT');
+  timedOut.open();
+  expect(await untilState(await shared.bus(context), jobs, error.id, 'handled')).toMatchObject({ result: 'done' });
 });

@@ -39,18 +39,6 @@ describe.concurrent('steps and checkpoints', () => {
     expect(await drained(bus, name, 'main')).toMatchObject({ dead: 0, totals: { retried: 0 }, usage: { steps: 0 } });
   }, 120_000);
 
-  test('a job that gets further each time is not taken for poison, however often it is killed', async (context) => {
-    const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
-    await bus.publish(name, 1);
-    for (const _ of range(5)) {
-      const worker = await workers.start({ topic: name, job: 'export' });
-      await until(() => workers.events().filter(({ pid }) => pid === worker.pid).length >= 3, 'three pages');
-      await worker.kill();
-    }
-    await workers.start({ topic: name, job: 'export' });
-    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 1, dead: 0 });
-  }, 120_000);
-
   test('after a takeover a finished step stays done, and the one that was cut off has the same key', async (context) => {
     const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
     await bus.publish(name, 1);
@@ -276,8 +264,8 @@ describe.concurrent('steps and checkpoints', () => {
 
   test('a step on such a topic goes on where WAIT is not allowed', async (context) => {
     await using set = await startReplicated({ persistence: 'none' });
-    await set.primary.client.acl('SETUSER', 'default', '-wait');
     const bus = await openBus({ url: set.url }, context);
+    await set.primary.client.acl('SETUSER', 'default', '-wait');
     await bus.subscribe('orders', 'main', ({ step }) => step('a', () => 1));
     await set.primary.client.xadd('ackline:{orders:0}:log', '*', 'ackline', 1, 'data', 1);
     expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });

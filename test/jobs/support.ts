@@ -1,4 +1,5 @@
 import { workerProcesses } from '../failure/support.js';
+import { collect, untilStats } from '../support/bus.js';
 import { until } from '../support/index.js';
 
 export const jobProcesses = (redis, context) =>
@@ -14,6 +15,12 @@ export const untilState = (bus, topic, id, state, timeout = 30_000) =>
     `the message to be ${state}`,
     { timeout },
   );
+
+export const lettersOf = (bus, name) => collect(bus.admin.deadLetters(name, 'main'));
+
+/** Waits until so many messages have died, and `onDead` has ended for each. */
+export const undone = (bus, name, count = 1, timeout = 60_000) =>
+  untilStats(bus, name, 'main', ({ dead, onDeadPending }) => dead === count && onDeadPending === 0, timeout);
 
 /** The error that a promise rejects with. */
 export const failureOf = (promise: Promise<unknown>) =>

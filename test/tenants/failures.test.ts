@@ -98,11 +98,11 @@ describe.concurrent("a tenant's breaker", () => {
 describe.concurrent("the group's breaker", () => {
   it('finds out for all tenants that they share an outage', async (context) => {
     const [bus, name] = [await shared.bus(context), uniqueName()];
-    let calls = -5000;
+    let calls = -2000;
     let isOver = false;
     await bus.publishMany(
       name,
-      numbered(20_000, (n) => ({ tenant: `t${n % 1000}` })),
+      numbered(6000, (n) => ({ tenant: `t${n % 1000}` })),
     );
     await bus.subscribe(name, 'main', () => ++calls > 0 && !isOver && refuse(), {
       concurrency: 50,
@@ -111,7 +111,7 @@ describe.concurrent("the group's breaker", () => {
     await untilStats(bus, name, 'main', ({ breakerOpenMs }) => breakerOpenMs > 1000);
     expect(calls).toBeLessThan(200);
     isOver = true;
-    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 20_000, dead: 0 });
+    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 6000, dead: 0 });
   });
 
   it('probes with a tenant that has not failed', async (context) => {

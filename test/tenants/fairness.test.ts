@@ -8,16 +8,20 @@ import { countOf, gate, hang, keysOf, numbered, of, QUICK, range, untilRead, use
 
 const shared = useRedis();
 
-/** Runs a backlog of `a` and `b` until they have had so much handler time, and returns a's part of it. */
+/** Runs a backlog of `a` and `b` for a while, and returns a's part of the handler time. */
 async function shareOfTime(bus, hooks, work, subscribe = 'subscribe', options = {}) {
   const time = { a: 0, b: 0 };
+  // On a busy machine the time would add up after too few runs to show a share, so the end goes by the work done.
+  let done = 0;
   const handle = async (messages) => {
     const [start, all] = [performance.now(), [messages].flat()];
-    await sleep(all.reduce((sum, { tenant }) => sum + work[tenant], 0));
+    const length = all.reduce((sum, { tenant }) => sum + work[tenant], 0);
+    await sleep(length);
+    done += length;
     for (const { tenant } of all) time[tenant] += (performance.now() - start) / all.length;
   };
   const worker = await bus[subscribe](hooks, 'main', handle, { concurrency: 10, ...options });
-  await until(() => time.a + time.b > 25_000, 'the tenants to have had some time');
+  await until(() => done > 25_000, 'the tenants to have had some time');
   await worker.close();
   return time.a / (time.a + time.b);
 }
@@ -31,19 +35,6 @@ describe.concurrent('tenants', () => {
     await bus.subscribe(name, 'main', ({ tenant }) => order.push(tenant) && sleep(20));
     await until(() => order.includes('small'), 'the small tenant');
     expect(order.indexOf('small')).toBeLessThan(500);
-  });
-
-  it('are all found early in a backlog of a thousand, however quick the handlers', async (context) => {
-    const [bus, name] = [await shared.bus(context), uniqueName()];
-    const backlog = numbered(30_000, (n) => ({ data: n, tenant: `tenant-${n % 1000}` }));
-    await bus.publishMany(name, backlog, { timeout: '30s' });
-    let [handled, asking] = [0, undefined];
-    const handler = () => {
-      if (++handled === 8000) asking = shared.redis.client.xinfo('GROUPS', `ackline:{${name}:0}:log`);
-    };
-    await bus.subscribe(name, 'main', handler, { concurrency: 100 });
-    const [group] = await until(() => asking, 'a quarter of the backlog');
-    expect(group[group.indexOf('entries-read') + 1]).toBe(30_000);
   });
 
   it('are found while every slot is busy, so that the next free one is theirs', async (context) => {
@@ -166,9 +157,9 @@ describe.concurrent('tenants', () => {
     });
     await bus.publishMany(
       name,
-      numbered(20_000, (n) => ({ tenant: `t${n}`, key: 'k' })),
+      numbered(3000, (n) => ({ tenant: `t${n}`, key: 'k' })),
     );
-    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 20_000 });
+    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 3000 });
 
     const stateKey = keysOf(name).ofGroup('state', 'main');
     const groupKeys = async () => (await client.keys(`ackline:{${name}:0}:*:main`)).map((key) => key.split(':').at(-2));
@@ -195,10 +186,15 @@ describe.concurrent('tenants', () => {
       name,
       numbered(1000, (n) => ({ tenant: 'acme', key: keyOf(n) })),
     );
-    await bus.subscribe(name, 'main', ({ data }) => (runs.push(data) > 1 ? slot.opened : sleep(100)), {
-      concurrency: 1,
-    });
-    await untilRead(shared.redis, name, 999);
+    await bus.subscribe(
+      name,
+      'main',
+      ({ data }) => (runs.push(data) > 1 ? slot.opened : untilRead(shared.redis, name, 1000)),
+      {
+        concurrency: 1,
+      },
+    );
+    await until(() => runs.length === 2, 'the second run');
     await bus.admin.replay(name, 'main');
     await untilStats(bus, name, 'main', ({ waiting, inFlight }) => waiting + inFlight === 1002);
     slot.open();

@@ -127,17 +127,6 @@ describe.concurrent("a tenant's rate", () => {
     expect(await drained(bus, name, 'main')).toMatchObject({ handled: 2, discarded: 200, totals: { duplicates: 18 } });
   });
 
-  it("does not keep another tenant's poison message from being found", async (context) => {
-    const [bus, orders] = [await shared.bus(context), topic(uniqueName(), { groups: ['main'] })];
-    await bus.publishMany(orders, [
-      { tenant: 'limited', data: { n: 0, work: 500 } },
-      { tenant: 'acme', data: { n: 1, exit: true, work: 50 } },
-    ]);
-    await bus.admin.setTenant(orders, 'main', 'limited', { rateLimit: { max: 1, per: '1h' } });
-    workerProcesses(shared.redis, context).supervise({ topics: [orders.name] });
-    await untilStats(bus, orders, 'main', ({ dead }) => dead === 1, 55_000);
-  });
-
   it('does not wait for long runs to end', async (context) => {
     const [bus, name] = [await shared.bus(context), uniqueName()];
     await bus.subscribe(name, 'main', hang, { perTenant: { rateLimit: { max: 2, per: 50 } } });

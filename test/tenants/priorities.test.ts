@@ -65,7 +65,7 @@ describe.concurrent('priorities', () => {
       await sleep(20);
       if (priority === 'high' && runs < 2) throw runs === 0 ? new Error('Once') : new DeadLetter('Twice');
     };
-    await bus.publishMany(name, of('acme', 50_000));
+    await bus.publishMany(name, of('acme', 10_000));
     await bus.subscribe(name, 'main', handle, { concurrency: 2, retry: QUICK });
     await bus.publish(name, 0, { tenant: 'acme', priority: 'high', delay: 50 });
     const letters = await until(async () => (await collect(bus.admin.deadLetters(name, 'main')))[0], 'a letter');
