@@ -69,8 +69,8 @@ local function settle(worker)
 end
 
 -- What concerns the whole group goes to partition 0, whichever partition it comes from.
--- throttle: succeeded, failures (since that success), probes (the kinds that the worker could send), permits (it wants),
--- refunds (see RateLimit.refund)
+-- throttle: succeeded, failures (since that success), probes (the kinds that the worker could send), permits (it
+-- wants), refunds (see RateLimit.refund)
 local function update_throttle(throttle)
   local answer = {}
   if throttle.succeeded then require('queue.breaker').group_succeeded() end
