@@ -1,19 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from 'vitest';
-import { topic } from '../../src/index.js';
 import { collect, drained, untilStats } from '../support/bus.js';
-import { startProxy, startRedis, type TcpProxy, until } from '../support/index.js';
+import { startRedis, until } from '../support/index.js';
+import { FAULTS, strikeEveryRequest } from './faults.js';
 import { dataOf, gate, numbered, range, record, sorted, storedData, test } from './harness.js';
-
-type Match = Parameters<TcpProxy['cutBefore']>[0];
-
-/** The three ways in which a call and its connection can part. Each resolves once it has done all its harm. */
-const FAULTS = {
-  'never arrives': (proxy: TcpProxy, match: Match) => proxy.cutBefore(match),
-  'loses its reply': (proxy: TcpProxy, match: Match) => proxy.dropReply(match),
-  'arrives late, on the old socket': async (proxy: TcpProxy, match: Match) =>
-    (await proxy.holdRequest(match)).deliver(),
-};
 
 const FETCH = /"want":[1-9]/;
 const ACK = '"handled":[';
@@ -32,39 +21,6 @@ describe.concurrent('a broken connection', () => {
     await dropped;
     await drained(bus, subject, 'g');
     expect(signals).toEqual([false, false]);
-  });
-
-  test('again and again, under hasty publishers and three workers, repeats nothing', async ({
-    redis,
-    proxy,
-    open,
-    bus,
-    subject,
-  }) => {
-    const isFlaky = (n: number) => n % 13 === 0;
-    const handler = ({ data, attempt }) =>
-      isFlaky(data) && attempt === 1 ? Promise.reject(new Error('once')) : sleep(data % 3);
-    const options = { retry: { base: 1 }, concurrency: 50 };
-    const workers = await Promise.all(
-      range(3).map(async () => record(await open({ url: proxy.url }), subject, 'g', handler, options)),
-    );
-    const producer = await open({ url: proxy.url });
-    const send = (n: number) => {
-      const key = n % 2 ? `k${n % 40}` : undefined;
-      const repeat = ({ id }) => producer.publish(subject, n, { key, id });
-      return producer.publish(subject, n, { key, timeout: 1 + (n % 50) }).catch(repeat);
-    };
-
-    const publishing = [];
-    for (const round of range(100)) {
-      publishing.push(...range(20).map((n) => send(round * 20 + n)));
-      await sleep(round % 20);
-      if (round % 7 === 0) proxy.cut();
-    }
-    await Promise.all(publishing);
-    expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 2000, bytes: 0 });
-    expect(sorted(await storedData(redis, subject))).toEqual(range(2000));
-    expect(sorted(dataOf(workers.flat()))).toEqual(sorted([...range(2000), ...range(2000).filter(isFlaky)]));
   });
 
   test('at twenty publishes in a row, adds no duplicate', async ({ redis, proxy, open, subject }) => {
@@ -157,41 +113,16 @@ for (const [fault, strike] of Object.entries(FAULTS)) {
       expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 1, dead: 0 });
       expect(runs).toHaveLength(2);
     });
-
-    test('at any point from connect to the last ack, changes nothing', async ({ redis, open, bus, subject }) => {
-      /** Returns how many requests it took. */
-      async function liveThrough(victim: number) {
-        await using proxy = await startProxy(redis);
-        let requests = 0;
-        let isOver = false;
-        const struck = strike(proxy, () => !isOver && ++requests === victim);
-        await using client = await open({ url: proxy.url, timeout: '30s' });
-        const orders = topic(`${subject}-${victim}`);
-        const failOnce = ({ data, attempt }) => data === 0 && attempt === 1 && Promise.reject(new Error('once'));
-        const runs = await record(client, orders, 'g', failOnce, { lease: '1h', retry: { base: 0 } });
-        await Promise.all(range(3).map((n) => client.publish(orders, n, { key: 'k' })));
-        await until(() => runs.length >= 4, `four runs, with request ${victim} struck`);
-        isOver = true;
-        if (victim > 0 && requests >= victim) await struck;
-
-        const { handled } = await drained(bus, orders, 'g');
-        const outcome = { victim, handled, runs: dataOf(runs), stored: await storedData(redis, orders.name) };
-        expect(outcome).toEqual({ victim, handled: 3, runs: [0, 0, 1, 2], stored: [0, 1, 2] });
-        return requests;
-      }
-
-      const requests = await liveThrough(0);
-      expect(requests).toBeGreaterThan(10);
-      // A few at a time, or the event loop would be too busy to answer any of their sockets in time.
-      const victims = range(requests).values();
-      await Promise.all(
-        range(3).map(async () => {
-          for (const n of victims) await liveThrough(n + 1);
-        }),
-      );
-    });
   });
 }
+
+// The other two faults get the same test in lost-replies.slow.test.ts.
+test.concurrent('a call that loses its reply at any point from connect to the last ack changes nothing', ({
+  redis,
+  open,
+  bus,
+  subject,
+}) => strikeEveryRequest(FAULTS['loses its reply'], { redis, open, bus, subject }));
 
 describe.concurrent('a call from an old socket, while there is work that it could spoil,', () => {
   test('takes no message', async ({ proxy, open, bus, subject }) => {

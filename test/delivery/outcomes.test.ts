@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { describe, expect } from 'vitest';
 import { DeadLetter, Discard, RetryLater, TimeoutError, Unavailable } from '../../src/index.js';
 import { collect, drained, untilStats } from '../support/bus.js';
@@ -98,11 +100,14 @@ describe.concurrent('a handler that', () => {
     { failure: 'a classified error', breaker: 'open', handler: throwing(503), classify: () => 'unavailable' },
     { failure: 'a plain error', breaker: 'closed', handler: throwing(new Error('a bug')) },
     { failure: 'RetryLater', breaker: 'closed', handler: throwing(new RetryLater('1h')) },
-  ])('keeps meeting $failure leaves the breaker $breaker', async (row, { proxy, bus, subject }) => {
+  ])('keeps meeting $failure leaves the breaker $breaker', async (row, { bus, subject, onTestFinished }) => {
     const { breaker, handler, timeout, classify } = row;
-    proxy.refuse();
+    // It hangs up only once it has the request, since a fetch can hang if its socket is reset as it connects.
+    const server = createServer((request) => request.socket.destroy());
+    onTestFinished(() => void server.close());
+    await once(server.listen(0, '127.0.0.1'), 'listening');
     const options = { retry: { base: '1h' }, breaker: { failures: 3 }, timeout, classify };
-    await record(bus, subject, 'g', () => handler(`http://127.0.0.1:${proxy.port}/`), options);
+    await record(bus, subject, 'g', () => handler(`http://127.0.0.1:${server.address().port}/`), options);
     await bus.publishMany(subject, numbered(4));
     const stats = await untilStats(bus, subject, 'g', (group) => group.retrying === 4 && group.breaker === breaker);
     expect(stats).toMatchObject({ dead: 0, discarded: 0, handled: 0 });

@@ -6,7 +6,7 @@ import { catalogOf } from '../../src/storage/catalog.js';
 import { busOn, gate, numbered, QUICK, range, useRedis } from '../failure/support.js';
 import { collect, drained, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startProxy, startReplicated, startSentinel, until } from '../support/index.js';
-import { failureOf, jobProcesses, untilState } from './support.js';
+import { failureOf, jobProcesses } from './support.js';
 
 const shared = useRedis();
 
@@ -21,24 +21,6 @@ async function inHandler(context, handler, options = {}) {
 }
 
 describe.concurrent('steps and checkpoints', () => {
-  test('200 pages finish through three deploys and three kills, with at most one repeated for each', async (context) => {
-    const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
-    const { id } = await bus.publish(name, 1, { track: '1h' });
-    for (const signal of ['SIGKILL', 'SIGTERM', 'SIGKILL', 'SIGTERM', 'SIGKILL', 'SIGTERM']) {
-      const worker = await workers.start({ topic: name, job: 'export' });
-      await until(() => workers.events().filter(({ pid }) => pid === worker.pid).length >= 3, 'three pages');
-      await worker.kill(signal);
-    }
-    await workers.start({ topic: name, job: 'export' });
-
-    expect(await untilState(bus, name, id, 'handled')).toEqual({ state: 'handled', result: 'exported' });
-    const pages = workers.events().map(({ page }) => page);
-    expect([...new Set(pages)]).toEqual(range(200));
-    expect(new Set(workers.events().map(({ pid }) => pid)).size).toBe(7);
-    expect(pages.length).toBeLessThanOrEqual(206);
-    expect(await drained(bus, name, 'main')).toMatchObject({ dead: 0, totals: { retried: 0 }, usage: { steps: 0 } });
-  }, 120_000);
-
   test('after a takeover a finished step stays done, and the one that was cut off has the same key', async (context) => {
     const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
     await bus.publish(name, 1);

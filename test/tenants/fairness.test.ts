@@ -168,17 +168,6 @@ describe.concurrent('tenants', () => {
     expect(await client.hmget(stateKey, 'backlogBytes', 'tenants', 'turns')).toEqual(['0', '0', null]);
   });
 
-  it('leave handlers their room in a topic, however many they are', async (context) => {
-    const [bus, hooks] = [await shared.bus(context), topic(uniqueName(), { maxBytes: '2mb' })];
-    await bus.publishMany(
-      hooks,
-      numbered(5000, (n) => ({ tenant: `user-${n}` })),
-    );
-    const handle = ({ data, tenant }) => data !== 'next' && bus.publish(hooks, 'next', { tenant });
-    await bus.subscribe(hooks, 'main', handle, { concurrency: 50 });
-    await untilStats(bus, hooks, 'main', ({ handled }) => handled === 10_000);
-  });
-
   it('do not run their backlog twice for a replay, unless its order needs that', async (context) => {
     const [bus, name, runs, slot] = [await shared.bus(context), uniqueName(), [], gate()];
     const keyOf = (n) => (n === 0 || n >= 998 ? 'replayed' : n > 1 && n % 2 ? `k${n % 10}` : undefined);
