@@ -5,11 +5,12 @@ import type { StoredTopic } from '../storage/stored-topic.js';
 import { BackgroundTasks } from '../util/background-tasks.js';
 import { ClosedError } from '../util/errors.js';
 import { keyName } from '../util/options.js';
-import { deadJob } from './dead-message.js';
+import { onDeadInvoker } from './dead-message.js';
 import { type FailureEvent, toFailureEvent } from './failure-event.js';
-import type { JobSetup } from './jobs.js';
+import type { SubscriptionSetup } from './preparer.js';
 import { redactionOf } from './redaction.js';
-import type { Job } from './run.js';
+import { waitForAnyReplica } from './replica-wait.js';
+import type { Invoker } from './run.js';
 import { type Subscription, WorkerSubscription } from './subscription.js';
 import { Watchers } from './watcher.js';
 import { Worker } from './worker.js';
@@ -53,11 +54,11 @@ export class Consumer {
     return this.#reads.warnings;
   }
 
-  async subscribe(setup: JobSetup, job: Job): Promise<Subscription> {
+  async subscribe(setup: SubscriptionSetup, invoke: Invoker): Promise<Subscription> {
     const { topic, group, settings, filter } = setup;
     keyName(group, 'The name of a group');
     this.#requireOpen();
-    const jobs = { filter, handle: job, onDead: settings.onDead && deadJob(setup, settings.onDead) };
+    const invokers = { filter, handle: invoke, onDead: settings.onDead && onDeadInvoker(setup, settings.onDead) };
     const stored = await this.#catalog.open(topic);
     const isUnforeseen = topic.groups.length > 0 && !stored.partitions[0]?.groups.includes(group);
     const groups = await stored.createGroup(group, settings.from);
@@ -69,8 +70,8 @@ export class Consumer {
       // A misspelt group would hold every message for ever once its name is corrected.
       logger.warn({ ...where, declared: topic.groups }, 'Created a group that the topic does not declare');
     }
-    const worker = new Worker(groups, jobs, settings, this.#watchers, {
-      replicate: this.#listener.replicate,
+    const worker = new Worker(groups, invokers, settings, this.#watchers, {
+      replicate: (partition, runId, replicas) => this.#replicate(partition, runId, replicas),
       breaker: (open) => {
         if (open) logger.warn(where, 'A dependency seems to be down; the breaker is open');
         else logger.info(where, 'The breaker has closed');
@@ -80,7 +81,7 @@ export class Consumer {
         this.#listener.failure(
           () => toFailureEvent(topic.name, group, run),
           (thrown) => {
-            const fields = errorFields(thrown, redactionOf(run.envelope, stored.listing.settings.redact));
+            const fields = errorFields(thrown, redactionOf([run.envelope], stored.listing.settings.redact));
             logger.error({ ...where, ...fields }, 'A failure listener threw');
           },
         ),
@@ -108,6 +109,13 @@ export class Consumer {
   async close(timeout: number): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.subscriptions].map((subscription) => subscription.close({ timeout })));
+  }
+
+  /** `replicas` is the topic's level, which only a direct publish sets. */
+  async #replicate(partition: Partition, runId: string, replicas: number): Promise<void> {
+    if (replicas > 0) return this.#listener.replicate(partition, runId, replicas);
+    const { durability } = this.#catalog;
+    if (durability !== 'fsync' && durability !== 'unchecked') await waitForAnyReplica(partition, runId);
   }
 
   #requireOpen(): void {

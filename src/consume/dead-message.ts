@@ -1,4 +1,3 @@
-import { runTracker } from '../core/current-run.js';
 import type { Failure } from '../core/failure.js';
 import { runChain } from '../core/middleware.js';
 import type { Reason } from '../core/outcome.js';
@@ -7,11 +6,11 @@ import type { Topic } from '../core/topic.js';
 import type { Envelope, Headers } from '../storage/envelope.js';
 import { type StoredWork, toSavedWork } from '../storage/saved.js';
 import { type History, toAttempts, toMessage } from '../storage/stored-message.js';
-import { isolate } from '../util/async-context.js';
 import { OptionError } from '../util/errors.js';
 import { openContext } from './handle-context.js';
-import type { JobSetup } from './jobs.js';
+import { inOwnContext } from './invokers.js';
 import { type DeadFailure, INBOX_ID, type Marked, type OnDead } from './message.js';
+import type { SubscriptionSetup } from './preparer.js';
 import { Run, type RunHost } from './run.js';
 
 /** What Redis says of a letter beside its fields. */
@@ -38,13 +37,20 @@ const NO_HOST: RunHost = { claim: refuseToSave, hasLease: () => false, save: ref
 /** One call of `onDead`. */
 export class DeadRun extends Run {
   readonly partition: number;
-  /** That of the letter. */
+  /** The letter's ref. */
   readonly ref: string;
   readonly envelope: Envelope;
   readonly note: Note;
   readonly attempt: number;
   readonly isLastAttempt: boolean;
+  /** Two workers in a row were lost while running it, so no other `onDead` runs beside it. */
   readonly isAlone: boolean;
+  /** Whether it skips middleware and the schema, which may be what keeps `onDead` from being called. */
+  isDirect: boolean;
+  hasCalledOnDead = false;
+  /** The letter has been removed, or has gone to another worker. */
+  isLost = false;
+  readonly #attempts: number;
 
   constructor(partition: number, ref: string, envelope: Envelope, note: Note, attempts: number) {
     super([], performance.now(), NO_HOST);
@@ -55,10 +61,21 @@ export class DeadRun extends Run {
     this.attempt = note.letter.onDead.attempts;
     this.isLastAttempt = this.attempt >= attempts;
     this.isAlone = note.isAlone;
+    // If the attempts before this one have killed their processes, there will be no chance for a fallback.
+    this.isDirect = this.isLastAttempt && this.isAlone;
+    this.#attempts = attempts;
+  }
+
+  /** The direct run that is owed if this one has failed on the last attempt without reaching `onDead`. */
+  fallback(): DeadRun | undefined {
+    if (!this.isLastAttempt || this.isDirect || this.hasCalledOnDead || this.isLost) return undefined;
+    const run = new DeadRun(this.partition, this.ref, this.envelope, this.note, this.#attempts);
+    run.isDirect = true;
+    return run;
   }
 }
 
-export type DeadJob = (run: DeadRun) => unknown;
+export type OnDeadInvoker = (run: DeadRun) => unknown;
 
 interface Checked {
   data: unknown;
@@ -74,9 +91,10 @@ async function dataOf({ schema }: Topic, stored: unknown): Promise<Checked> {
   }
 }
 
-export function deadJob({ topic, group, middleware }: JobSetup, onDead: OnDead): DeadJob {
+export function onDeadInvoker({ topic, group, middleware }: SubscriptionSetup, onDead: OnDead): OnDeadInvoker {
   const call = async (run: DeadRun, headers: Headers, { data, isDataValid }: Checked): Promise<unknown> => {
     const { envelope, note, attempt, isLastAttempt, signal } = run;
+    if (run.hasEnded) throw signal.reason;
     const { id, key, tenant, priority, scheduledAt } = envelope;
     const { reason, error, history, at, redrives = 0, drops = 0 } = note.letter;
     const { checkpoint, steps = {} } = toSavedWork(note.saved);
@@ -102,29 +120,24 @@ export function deadJob({ topic, group, middleware }: JobSetup, onDead: OnDead):
       [INBOX_ID]: `onDead\0${redrives}.${drops}\0${id}`,
     };
     const failure: DeadFailure = { reason, error, attempts: toAttempts(history), failedAt: new Date(at), isDataValid };
+    run.hasCalledOnDead = true;
     return onDead(message, failure);
   };
 
-  const job = async (run: DeadRun): Promise<unknown> => {
+  const invoke = async (run: DeadRun): Promise<unknown> => {
     const { envelope, attempt, signal } = run;
     const stored = toMessage(envelope);
-    if (middleware.handle.length === 0 || stored.raw)
-      return call(run, stored.headers, await dataOf(topic, stored.data));
+    const hasMiddleware = middleware.handle.length > 0 && !stored.raw;
+    if (run.isDirect && (hasMiddleware || topic.schema)) {
+      return call(run, stored.headers, { data: stored.data, isDataValid: false });
+    }
+    if (!hasMiddleware) return call(run, stored.headers, await dataOf(topic, stored.data));
 
     const context = openContext(envelope, stored, { topic: topic.name, group, target: 'onDead', attempt, signal });
-    let hasStarted = false;
-    const work = async (): Promise<unknown> => {
+    return runChain(middleware.handle, context, async () => {
       const checked = await dataOf(topic, context.data);
-      if (run.hasEnded) throw signal.reason;
-      hasStarted = true;
       return call(run, context.headers, checked);
-    };
-    return runChain(middleware.handle, context, work).catch((error) => {
-      if (hasStarted || !run.isLastAttempt || run.hasEnded) throw error;
-      // Middleware may be why the message died, and `onDead` is still owed its run.
-      const { data, headers } = toMessage(envelope);
-      return call(run, headers, { data, isDataValid: false });
     });
   };
-  return isolate((run: DeadRun) => runTracker.track(run, job));
+  return inOwnContext(invoke);
 }

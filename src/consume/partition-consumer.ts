@@ -8,11 +8,12 @@ import { FetchSize } from './fetch-size.js';
 import { Lease } from './lease.js';
 import { Maintenance } from './maintenance.js';
 import { PendingOutcomes } from './pending-outcomes.js';
+import type { Demand, Fetched, Heartbeat, Joined, Role, Signals, Status } from './protocol.js';
 import type { Run } from './run.js';
 import { Saver } from './saver.js';
-import type { Beat, Demand, Fetched, Joined, Membership, Role, Signals, Status } from './session.js';
-import type { Place, Watch, Watchers } from './watcher.js';
-import { Yield } from './yield.js';
+import type { Membership } from './session.js';
+import { SupplyEstimate } from './supply-estimate.js';
+import type { Cursor, Watch, Watchers } from './watcher.js';
 
 /** What a partition's consumer tells its worker, and asks of it. */
 export interface PartitionHost {
@@ -27,7 +28,7 @@ export interface PartitionHost {
   inHand(): Delivery[];
   /** The worker no longer holds these. */
   lost(deliveries: Set<Delivery>, reason: Error): void;
-  /** These two are as in `SaverHost`. */
+  /** This and `saved` are as in `SaverHost`. */
   replicate(partition: number, runId: string, replicas: number): Promise<void>;
   saved(saves: Save[]): void;
   /** Something has happened that may let the worker go on, or must stop it. */
@@ -37,7 +38,7 @@ export interface PartitionHost {
 
 /** Two, so that Node works on one reply while Redis works on the next call. */
 const CALLS_IN_FLIGHT = 2;
-/** A partition that takes longer to answer does not hold the others back for its share. */
+/** If a partition takes longer than this to answer, the other partitions may use its share of the slots. */
 const PROMPT_ANSWER = 250;
 /** For how long a call may be put off, so that it carries more. */
 const LONGEST_LINGER = 5;
@@ -50,7 +51,7 @@ export class PartitionConsumer {
   readonly lease: Lease;
   readonly maintenance: Maintenance;
   readonly saver: Saver;
-  readonly yield = new Yield();
+  readonly estimate = new SupplyEstimate();
 
   readonly #index: number;
   readonly #keys: Keys;
@@ -65,6 +66,7 @@ export class PartitionConsumer {
   /** What the last reply said was left. After a wake-up it is 'hinted', since there may be something new. */
   #supply: Fetched['supply'] | 'hinted' = 'hinted';
   #role: Role | undefined;
+  /** Goes with the next call; see `Demand.wasHinted`. */
   #wasHinted: true | undefined;
   #wakeUps = 0;
   #awaitsAcks = false;
@@ -97,7 +99,7 @@ export class PartitionConsumer {
         this.#isPipelined = false;
         host.broken(this.#index);
       },
-      beat: (beat, sentAt) => this.#onBeat(beat, sentAt),
+      heartbeat: (reply, sentAt) => this.#onHeartbeat(reply, sentAt),
       woken: () => this.wake(),
       ended: host.ended,
     });
@@ -123,8 +125,8 @@ export class PartitionConsumer {
 
   /** Whether it has something to tell Redis, or may find something there. */
   get isActive(): boolean {
-    const isDry = this.#supply === 'drained' || this.#supply === 'held';
-    return !isDry || this.#outcomes.hasUnsent || this.#isSorting || this.#hasSuspects || this.#slow !== undefined;
+    const isExhausted = this.#supply === 'drained' || this.#supply === 'held';
+    return !isExhausted || this.#outcomes.hasUnsent || this.#isSorting || this.#hasSuspects || this.#slow !== undefined;
   }
 
   get hasSuspects(): boolean {
@@ -205,11 +207,11 @@ export class PartitionConsumer {
 
   /**
    * Whether the next call is put off for a moment, since most of what it costs does not depend on how much it carries.
-   * It is asked only while handlers are running. `isStocked` says that plenty of messages are waiting for them.
+   * It is asked only while handlers are running. `hasPlenty` says that plenty of messages are waiting for them.
    */
-  lingers(isStocked: boolean): boolean {
-    const isSlack = isStocked || (this.#supply === 'drained' && !this.#awaitsAcks);
-    if (!isSlack || !this.#outcomes.canWait || this.#isSorting || this.#hasSuspects) return false;
+  lingers(hasPlenty: boolean): boolean {
+    const isUnhurried = hasPlenty || (this.#supply === 'drained' && !this.#awaitsAcks);
+    if (!isUnhurried || !this.#outcomes.canWait || this.#isSorting || this.#hasSuspects) return false;
     const now = performance.now();
     this.#lingersUntil ??= now + LONGEST_LINGER;
     if (now < this.#lingersUntil) this.#lingering.set(this.#lingersUntil);
@@ -219,7 +221,7 @@ export class PartitionConsumer {
   isWorthCalling({ want, need, suspects, slowRoom }: Demand, maySort: boolean): boolean {
     if (this.#outcomes.hasUnsent || suspects || slowRoom) return true;
     if (maySort && this.#isSorting && this.#outcomes.callsInFlight === 0) return true;
-    // Others rest while it is in the line of idle workers, so it must say that it has no room.
+    // While Redis lists this worker as idle, it may wake no other. So a worker that was woken and has no room must say so.
     if (want === 0) return this.#role !== undefined && this.#supply === 'hinted' && this.#outcomes.callsInFlight === 0;
     if (this.#supply === 'more') return true;
     const isPromising = this.#supply === 'hinted' || (this.#supply === 'blocked' && need > 0);
@@ -282,7 +284,7 @@ export class PartitionConsumer {
     this.#outcomes.stored(reply.claims);
     this.#observe(reply, sentAt);
     this.maintenance.noteFetched(reply.bytes);
-    if (demand.want > 0) this.yield.note(demand.want, reply.deliveries.length, reply.supply === 'drained');
+    if (demand.want > 0) this.estimate.note(demand.want, reply.deliveries.length, reply.supply === 'drained');
     this.#awaitsAcks = reply.awaitsAcks === true;
     if (reply.deliveries.length > 0) {
       this.#fetchSize.noteReceived();
@@ -293,23 +295,24 @@ export class PartitionConsumer {
     if (demand.slowRoom && reply.deliveries.length === 0) this.#slow = undefined;
     this.#isSorting = reply.unsorted === 'more' || (reply.unsorted === 'drained' && wasWoken);
 
-    const isDry = reply.supply === 'drained' || reply.supply === 'held';
+    const isExhausted = reply.supply === 'drained' || reply.supply === 'held';
     // A wake-up that came while the call was out may be for something that the call did not see.
-    this.#supply = isDry && wasWoken ? 'hinted' : reply.supply;
+    this.#supply = isExhausted && wasWoken ? 'hinted' : reply.supply;
     this.#role = reply.role;
     if (!wasWoken) this.#wait(reply);
     this.#host.received(this.#index, demand, reply);
   }
 
+  /** Tells the watcher what should wake this worker next. */
   #wait({ supply, unsorted, role, cursor, position }: Fetched): void {
-    const place = (): Place =>
+    const next = (): Cursor =>
       cursor
         ? { stream: this.#keys.of('log'), after: cursor }
         : { stream: this.#keys.of('arrivals'), after: `${position}-0` };
     if (role === 'resting') this.#watch?.rest();
     else if (supply === 'held') this.#watch?.sleep(undefined);
-    // A new entry may have a better claim to the next slot than all that the other partitions have.
-    else if (supply === 'drained' || (unsorted === 'drained' && this.#hasSiblings)) this.#watch?.sleep(place());
+    // Even with messages left here, a new entry must wake the worker: its tenant may be due before any other partition's.
+    else if (supply === 'drained' || (unsorted === 'drained' && this.#hasSiblings)) this.#watch?.sleep(next());
   }
 
   #onJoined(reply: Joined, sentAt: number): void {
@@ -330,13 +333,13 @@ export class PartitionConsumer {
     this.wake();
   }
 
-  #onBeat(beat: Beat, sentAt: number): void {
-    this.maintenance.noteBeat(beat);
+  #onHeartbeat(reply: Heartbeat, sentAt: number): void {
+    this.maintenance.noteHeartbeat(reply);
     const wasResting = this.#role === 'resting';
-    // What falls due is left to the lookouts too.
-    this.#observe(beat.role === 'resting' ? { ...beat, dueIn: undefined } : beat, sentAt);
-    if (beat.hasWork && wasResting) this.#wasHinted = true;
-    if (beat.hasWork || (wasResting && beat.role !== 'resting')) this.wake();
+    // A resting worker sets no timer for retries and delayed messages. The lookouts wake for those.
+    this.#observe(reply.role === 'resting' ? { ...reply, dueIn: undefined } : reply, sentAt);
+    if (reply.hasWork && wasResting) this.#wasHinted = true;
+    if (reply.hasWork || (wasResting && reply.role !== 'resting')) this.wake();
     else this.#host.changed();
   }
 

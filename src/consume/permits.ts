@@ -1,5 +1,5 @@
 import { Alarm } from '../util/timers.js';
-import type { Signals } from './session.js';
+import type { Signals } from './protocol.js';
 
 /** A worker's side of the rate limit. Each start needs a permit, and partition 0 gives them out for the whole group. */
 export class Permits {
@@ -38,8 +38,8 @@ export class Permits {
   }
 
   /**
-   * A permit that is kept for later would let a later stretch go past the limit, and one that is asked for on behalf of
-   * a message that has since been handed back would be taken from the other workers for nothing.
+   * Drops unused permits, since using them later could exceed the limit in that later period. It also forgets how many
+   * were wanted, since those messages may have been handed back, and other workers could use the permits.
    */
   reset(granted = 0): void {
     this.#inHand = granted;

@@ -1,15 +1,17 @@
 import type { CurrentRun } from '../core/current-run.js';
 import { type FailurePolicy, HANDLED, meaningOf, type Outcome, outcomeOf, RETURNED } from '../core/outcome.js';
+import type { Redaction } from '../core/redact.js';
 import { AcklineError } from '../util/errors.js';
 import type { Link } from '../util/linked-list.js';
 import type { Charge, Claim, ClaimResult, Delivery, Save, Settlement } from './delivery.js';
 import type { Snapshot } from './progress.js';
+import { redactionOf } from './redaction.js';
 
 /** How a run ended. */
 export type Ending = 'returned' | 'cut short' | { thrown: unknown; isTimeout?: true };
 
-/** The work of a run. It may return a promise. */
-export type Job = (run: Run) => unknown;
+/** Calls the user's code for a run: middleware, the schema, and then the handler or `onDead`. It may return a promise. */
+export type Invoker = (run: Run) => unknown;
 
 /** What a run asks of its worker. */
 export interface RunHost {
@@ -20,10 +22,12 @@ export interface RunHost {
   save(save: Save): void;
   /** A message whose tenant has a rate limit is about to reach the handler. */
   starting(delivery: Delivery, run: Run): void;
+  /** The topic's `redact` paths, as they are stored. */
+  hiddenPaths?(): string | undefined;
 }
 
-/** What a run leaves: outcomes, and the smaller batches in which its other messages must run again to get theirs. */
-export interface Result {
+/** The outcomes of a run, and the smaller batches in which its messages that have none must run again. */
+interface Result {
   settlements: Settlement[];
   again: Delivery[][];
 }
@@ -115,6 +119,11 @@ export class Run implements CurrentRun {
     this.#fullTopic = topic;
   }
 
+  redaction(): Redaction | undefined {
+    const envelopes = this.deliveries.map(({ envelope }) => envelope);
+    return redactionOf(envelopes, this.#host.hiddenPaths?.());
+  }
+
   noteStart(delivery: Delivery): void {
     if (isLimited(delivery)) this.#host.starting(delivery, this);
   }
@@ -163,6 +172,7 @@ export class Run implements CurrentRun {
   confirm(save: Save): void {
     if (this.#saves?.[0] === save) this.#saves.shift();
     else this.#saves?.splice(this.#saves.indexOf(save), 1);
+    if (save.isNew) save.delivery.expiry = undefined;
     save.resolve();
   }
 
@@ -214,7 +224,7 @@ export class Run implements CurrentRun {
       const decided = this.#decided?.get(delivery);
       // Even a timeout or an outage may be one message's doing, so none is given up for an error that it shared.
       const isSpared = blamesOne || tenants.length > 1 || (isShared && delivery.attempt >= policy.attempts);
-      // A probe that hangs may be what is wrong, so it does use an attempt.
+      // A probe that times out uses an attempt, since the message itself may be why the handler hangs.
       const tried = isTimeout ? { ...delivery, isFree: false } : delivery;
       if (decided)
         settlements.push({ delivery, outcome: decided, charge: charge && { ...charge, isTimeout: undefined } });

@@ -70,8 +70,8 @@ function classified(error: unknown, classify: Classify): Meaning | undefined {
 
 export function meaningOf(error: unknown, classify: Classify | undefined): Meaning {
   try {
-    const isVerdict = [Discard, DeadLetter, RetryLater, Unavailable].some((verdict) => error instanceof verdict);
-    return (classify && !isVerdict ? classified(error, classify) : undefined) ?? builtInMeaning(error) ?? 'retry';
+    const isExplicit = [Discard, DeadLetter, RetryLater, Unavailable].some((type) => error instanceof type);
+    return (classify && !isExplicit ? classified(error, classify) : undefined) ?? builtInMeaning(error) ?? 'retry';
   } catch {
     // Anything can be thrown, even an object whose properties throw when read.
     return 'retry';
@@ -111,7 +111,7 @@ export interface Try {
   expiry?: Expiry;
 }
 
-/** Whoever allows one attempt means that the handler is not to run twice. */
+/** With `attempts: 1` even a probe uses its attempt, since that option says that the handler must not run twice. */
 const isSparedAttempt = ({ isFree }: Try, policy: Backoff): boolean => isFree === true && policy.attempts > 1;
 
 export const isLastAttempt = (tried: Try, policy: Backoff): boolean =>

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type MiddlewareStack, misuse } from './middleware.js';
+import { processWide } from './process-wide.js';
 
 /** The middleware of the process's buses, for the outbox, which is given none. */
 class ProcessMiddleware {
   readonly #open = new Set<MiddlewareStack>();
-  /** A request that is still being served during a shutdown must not write plain rows, so these count for a while. */
+  /** A request that is still being served during a shutdown must not write plain rows, so these count until a bus opens. */
   readonly #closed = new Set<MiddlewareStack>();
 
   opened(stack: MiddlewareStack): void {
@@ -16,7 +17,7 @@ class ProcessMiddleware {
     if (this.#open.delete(stack) && publishes(stack)) this.#closed.add(stack);
   }
 
-  /** A bus with no publish middleware, such as one that only relays, has no say. */
+  /** A bus with no publish middleware, such as one that only relays, is ignored. */
   forOutbox(): MiddlewareStack | undefined {
     const open = [...this.#open].filter(publishes);
     const [first, ...others] = open.length > 0 ? open : this.#closed;
@@ -27,9 +28,4 @@ class ProcessMiddleware {
 
 const publishes = ({ publish }: MiddlewareStack): boolean => publish.length > 0;
 
-const SLOT = Symbol.for('ackline.processMiddleware');
-const shared = globalThis as { [SLOT]?: ProcessMiddleware };
-shared[SLOT] ??= new ProcessMiddleware();
-
-/** One for the process, however many copies of the package it has loaded. */
-export const processMiddleware = shared[SLOT];
+export const processMiddleware = processWide('processMiddleware', () => new ProcessMiddleware());

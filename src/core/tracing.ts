@@ -1,8 +1,11 @@
 import { isRecord } from '../util/options.js';
+import { runTracker } from './current-run.js';
+import { processWide } from './process-wide.js';
+import type { Redaction } from './redact.js';
 
 type Headers = Readonly<Record<string, string>>;
 
-/** What decides a message's turn. On the way out it is as the caller gave it, and has not been checked. */
+/** A message's tenant and priority. In a publish they are as the caller gave them, and have not been checked yet. */
 export interface Turn {
   readonly tenant?: unknown;
   readonly priority?: unknown;
@@ -32,19 +35,22 @@ export interface Traceable extends Turn {
 
 export type AddTrace = (own: Headers | undefined) => Headers | undefined;
 
+/** Gives what takes hidden values out of a span's error. That is costly to make, so it is called only after a failure. */
+export type GetRedaction = () => Redaction | undefined;
+
 /** What `ackline/otel` plugs in. */
 export interface Tracer {
   /** `work` gets a function that turns a message's own headers into those that it is to travel with. */
   send<T>(sending: Sending, work: (addTrace: AddTrace) => Promise<T>): Promise<T>;
-  process(group: string, given: Traceable | Traceable[], work: () => unknown): Promise<unknown>;
+  process(
+    group: string,
+    given: Traceable | Traceable[],
+    redaction: GetRedaction,
+    work: () => unknown,
+  ): Promise<unknown>;
 }
 
-const SLOT = Symbol.for('ackline.tracing');
-const shared = globalThis as { [SLOT]?: { tracer: Tracer | undefined } };
-shared[SLOT] ??= { tracer: undefined };
-
-/** One for the process, however many copies of the package it has loaded. */
-export const tracing = shared[SLOT];
+export const tracing = processWide<{ tracer: Tracer | undefined }>('tracing', () => ({ tracer: undefined }));
 
 /** A span keeps far fewer links than this. */
 const MOST_LINKED = 1000;
@@ -96,5 +102,11 @@ export function traceHandler<Given extends Traceable | Traceable[]>(
   group: string,
   handler: (given: Given) => unknown,
 ): (given: Given) => unknown {
-  return (given) => (tracing.tracer ? tracing.tracer.process(group, given, () => handler(given)) : handler(given));
+  return (given) => {
+    const { tracer } = tracing;
+    if (!tracer) return handler(given);
+    const run = runTracker.publishingRun();
+    const redaction: GetRedaction = () => run?.redaction();
+    return tracer.process(group, given, redaction, () => handler(given));
+  };
 }

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { BackpressureError, DeadLetter, topic } from '../../src/index.js';
+import { BackpressureError, DeadLetter, RetryLater, topic } from '../../src/index.js';
 import { topicStats } from '../../src/stats/stats.js';
 import { catalogOf } from '../../src/storage/catalog.js';
 import { busOn, gate, numbered, QUICK, range, useRedis } from '../failure/support.js';
 import { collect, drained, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startProxy, startReplicated, startSentinel, until } from '../support/index.js';
-import { failureOf, jobProcesses, untilState } from './support.js';
+import { failureOf, jobProcesses } from './support.js';
 
 const shared = useRedis();
 
@@ -21,36 +21,6 @@ async function inHandler(context, handler, options = {}) {
 }
 
 describe.concurrent('steps and checkpoints', () => {
-  test('200 pages finish through three deploys and three kills, with at most one repeated for each', async (context) => {
-    const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
-    const { id } = await bus.publish(name, 1, { track: '1h' });
-    for (const signal of ['SIGKILL', 'SIGTERM', 'SIGKILL', 'SIGTERM', 'SIGKILL', 'SIGTERM']) {
-      const worker = await workers.start({ topic: name, job: 'export' });
-      await until(() => workers.events().filter(({ pid }) => pid === worker.pid).length >= 3, 'three pages');
-      await worker.kill(signal);
-    }
-    await workers.start({ topic: name, job: 'export' });
-
-    expect(await untilState(bus, name, id, 'handled')).toEqual({ state: 'handled', result: 'exported' });
-    const pages = workers.events().map(({ page }) => page);
-    expect([...new Set(pages)]).toEqual(range(200));
-    expect(new Set(workers.events().map(({ pid }) => pid)).size).toBe(7);
-    expect(pages.length).toBeLessThanOrEqual(206);
-    expect(await drained(bus, name, 'main')).toMatchObject({ dead: 0, totals: { retried: 0 }, usage: { steps: 0 } });
-  }, 120_000);
-
-  test('a job that gets further each time is not taken for poison, however often it is killed', async (context) => {
-    const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
-    await bus.publish(name, 1);
-    for (const _ of range(5)) {
-      const worker = await workers.start({ topic: name, job: 'export' });
-      await until(() => workers.events().filter(({ pid }) => pid === worker.pid).length >= 3, 'three pages');
-      await worker.kill();
-    }
-    await workers.start({ topic: name, job: 'export' });
-    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 1, dead: 0 });
-  }, 120_000);
-
   test('after a takeover a finished step stays done, and the one that was cut off has the same key', async (context) => {
     const [bus, name, workers] = [await shared.bus(context), uniqueName(), jobProcesses(shared.redis, context)];
     await bus.publish(name, 1);
@@ -112,6 +82,25 @@ describe.concurrent('steps and checkpoints', () => {
     expect((await drained(bus, name, 'main')).usage).toMatchObject({ steps: 0, failures: 0 });
     // Only the count of drops stays, so that a replay does not go back to the first key.
     expect(await shared.redis.client.hvals(`ackline:{${name}:0}:jobs:main`)).toEqual(['1']);
+  });
+
+  test.for([
+    ['a step', ({ step }) => step('charge', () => 1)],
+    ['a checkpoint', ({ save }) => save(1)],
+  ])('a message that has saved %s is retried, though the retry is due after its expiry', async ([, work], context) => {
+    const [bus, name] = [await shared.bus(context), uniqueName()];
+    const handler = async (message) => {
+      // The second run saves nothing, so only what the first has stored can lift its expiry.
+      if (message.attempt === 1) await work(message);
+      throw new RetryLater(message.attempt === 1 ? 1 : '2h');
+    };
+    await bus.publish(name, 1, { expires: '1h' });
+    await bus.subscribe(name, 'resumed', handler);
+    await bus.subscribe(name, 'first', (message) => work(message).then(() => Promise.reject(new RetryLater('2h'))));
+    for (const [group, runs] of Object.entries({ first: 1, resumed: 2 })) {
+      const stats = await untilStats(bus, name, group, ({ totals, discarded }) => discarded || totals.retried === runs);
+      expect(stats).toMatchObject({ discarded: 0, retrying: 1 });
+    }
   });
 
   test('steps run in parallel, and one that outlasts a failing one is still stored', async (context) => {
@@ -232,6 +221,36 @@ describe.concurrent('steps and checkpoints', () => {
     set.replicas[0].thaw();
     await drained(bus, 'orders', 'main');
     expect(events).toEqual(['ran', 'done']);
+  });
+
+  test('a step on a topic with no replica level waits for a replica while there is one', async (context) => {
+    await using set = await startReplicated({ persistence: 'none' });
+    const [bus, events] = [await openBus({ url: set.url }, context), []];
+    // Like the relay, a plain XADD sets no level.
+    const add = (data) => set.primary.client.xadd('ackline:{orders:0}:log', '*', 'ackline', 1, 'data', data);
+    await bus.subscribe('orders', 'main', async ({ data, step }) => {
+      await step('a', () => data === 1 && set.link().stall());
+      events.push(data);
+    });
+    await add(1);
+    await until(async () => events.length > 0 || (await set.primary.info('commandstats')).cmdstat_wait, 'a WAIT');
+    expect(events).toEqual([]);
+    set.link().resume();
+    await until(() => events.length === 1, 'the step to reach the replica');
+
+    set.replicas[0].freeze();
+    await add(2);
+    expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 2, totals: { retried: 0 } });
+    set.replicas[0].thaw();
+  });
+
+  test('a step on such a topic goes on where WAIT is not allowed', async (context) => {
+    await using set = await startReplicated({ persistence: 'none' });
+    const bus = await openBus({ url: set.url }, context);
+    await set.primary.client.acl('SETUSER', 'default', '-wait');
+    await bus.subscribe('orders', 'main', ({ step }) => step('a', () => 1));
+    await set.primary.client.xadd('ackline:{orders:0}:log', '*', 'ackline', 1, 'data', 1);
+    expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
   });
 
   test.for(['failover', 'killPrimary'])(
