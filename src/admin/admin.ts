@@ -269,7 +269,7 @@ export class Admin {
    * that are running. Returns how many.
    */
   async erase(topic: TopicRef, selector: EraseSelector, options: EraseOptions): Promise<number> {
-    return erase(await this.#topic(topic), selector, options);
+    return erase(await this.#topic(topic), selector, options, this.#catalog);
   }
 
   /** A page of the topic's messages that are not due yet, soonest first. */

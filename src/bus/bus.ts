@@ -5,7 +5,7 @@ import { Monitor } from '../alerts/monitor.js';
 import type { MonitorSettings } from '../alerts/options.js';
 import { Consumer } from '../consume/consumer.js';
 import { Filter } from '../consume/filter.js';
-import { batchJob, type JobSetup, singleJob } from '../consume/jobs.js';
+import { batchInvoker, handlerInvoker } from '../consume/invokers.js';
 import type { BatchHandler, Handler } from '../consume/message.js';
 import {
   readBatchSettings,
@@ -14,6 +14,7 @@ import {
   type SubscribeBatchOptions,
   type SubscribeOptions,
 } from '../consume/options.js';
+import type { SubscriptionSetup } from '../consume/preparer.js';
 import { type CloseOptions, closeTimeout, type Subscription } from '../consume/subscription.js';
 import { MIDDLEWARE, type Middleware, MiddlewareStack } from '../core/middleware.js';
 import { processMiddleware } from '../core/process-middleware.js';
@@ -97,7 +98,7 @@ export class Bus extends BusEmitter implements AsyncDisposable {
     try {
       const described = toTopic(topic);
       if (!tracing.tracer) return this.#publisher.publish(described, data, options);
-      return tracePublish('publish', described.name, options, (traced) =>
+      return tracePublish('publish', described, data, options, (traced) =>
         this.#publisher.publish(described, data, traced),
       );
     } catch (error) {
@@ -112,7 +113,7 @@ export class Bus extends BusEmitter implements AsyncDisposable {
     options?: WaitOptions,
   ): Promise<Receipt[]> {
     const described = toTopic(topic);
-    return tracePublishMany('publish', described.name, messages, (withTrace) =>
+    return tracePublishMany('publish', described, messages, (withTrace) =>
       this.#publisher.publishMany(described, messages, options, withTrace),
     );
   }
@@ -126,7 +127,7 @@ export class Bus extends BusEmitter implements AsyncDisposable {
   ): Promise<Result> {
     try {
       const described = toTopic(topic);
-      return tracePublish('publish', described.name, options, (traced) =>
+      return tracePublish('publish', described, data, options, (traced) =>
         this.#requests.request(described, group, data, traced),
       ) as Promise<Result>;
     } catch (error) {
@@ -180,9 +181,9 @@ export class Bus extends BusEmitter implements AsyncDisposable {
     options?: SubscribeOptions<NoInfer<Output>>,
   ): Promise<Subscription> {
     const setup = this.#setUp(topic, group, readSettings(options));
-    const job = singleJob(setup, traceHandler(group, callback<Handler>()(handler, 'The handler')));
+    const invoke = handlerInvoker(setup, traceHandler(group, callback<Handler>()(handler, 'The handler')));
     this.#monitor?.start();
-    return this.#consumer.subscribe(setup, job);
+    return this.#consumer.subscribe(setup, invoke);
   }
 
   /**
@@ -197,9 +198,9 @@ export class Bus extends BusEmitter implements AsyncDisposable {
     options?: SubscribeBatchOptions<NoInfer<Output>>,
   ): Promise<Subscription> {
     const setup = this.#setUp(topic, group, readBatchSettings(options));
-    const job = batchJob(setup, traceHandler(group, callback<BatchHandler>()(handler, 'The handler')));
+    const invoke = batchInvoker(setup, traceHandler(group, callback<BatchHandler>()(handler, 'The handler')));
     this.#monitor?.start();
-    return this.#consumer.subscribe(setup, job);
+    return this.#consumer.subscribe(setup, invoke);
   }
 
   /** Tells whoever is listening right now, at most once. Nothing is stored. */
@@ -238,7 +239,7 @@ export class Bus extends BusEmitter implements AsyncDisposable {
     return this.close();
   }
 
-  #setUp(topic: TopicRef, group: string, settings: Settings): JobSetup {
+  #setUp(topic: TopicRef, group: string, settings: Settings): SubscriptionSetup {
     const middleware = this.#middleware;
     const filter = settings.filter && new Filter(settings.filter, middleware);
     return { topic: toTopic(topic), group, settings, middleware, filter };

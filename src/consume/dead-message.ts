@@ -9,7 +9,7 @@ import { type History, toAttempts, toMessage } from '../storage/stored-message.j
 import { OptionError } from '../util/errors.js';
 import { openContext } from './handle-context.js';
 import { inOwnContext } from './invokers.js';
-import { type DeadFailure, INBOX_ID, type Marked, type OnDead } from './message.js';
+import { type DeadFailure, INBOX_ID, type Marked, type OnDead, RUN_TIMEOUT } from './message.js';
 import type { SubscriptionSetup } from './preparer.js';
 import { Run, type RunHost } from './run.js';
 
@@ -91,7 +91,10 @@ async function dataOf({ schema }: Topic, stored: unknown): Promise<Checked> {
   }
 }
 
-export function onDeadInvoker({ topic, group, middleware }: SubscriptionSetup, onDead: OnDead): OnDeadInvoker {
+export function onDeadInvoker(
+  { topic, group, middleware, settings }: SubscriptionSetup,
+  onDead: OnDead,
+): OnDeadInvoker {
   const call = async (run: DeadRun, headers: Headers, { data, isDataValid }: Checked): Promise<unknown> => {
     const { envelope, note, attempt, isLastAttempt, signal } = run;
     if (run.hasEnded) throw signal.reason;
@@ -116,6 +119,7 @@ export function onDeadInvoker({ topic, group, middleware }: SubscriptionSetup, o
       steps,
       step: refuseToSave,
       save: refuseToSave,
+      [RUN_TIMEOUT]: settings.timeout,
       // A message that is redriven or replayed and dies again has something new to undo.
       [INBOX_ID]: `onDead\0${redrives}.${drops}\0${id}`,
     };

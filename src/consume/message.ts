@@ -83,9 +83,10 @@ export interface DeadFailure {
 /** Undoes what a dead message has done. Its `attempt` counts the runs of this function. */
 export type OnDead<Data = unknown> = (message: Message<Data>, failure: DeadFailure) => unknown;
 
-// These two symbols are registered, since in CommonJS the inbox is in a bundle of its own.
+// These symbols are registered, since in CommonJS the inbox is in a bundle of its own.
 export const IN_TRANSACTION = Symbol.for('ackline.inTransaction');
 export const INBOX_ID = Symbol.for('ackline.inboxId');
+export const RUN_TIMEOUT = Symbol.for('ackline.runTimeout');
 
 /** What the inbox and a message tell each other. */
 export interface Marked extends Message {
@@ -93,4 +94,6 @@ export interface Marked extends Message {
   [IN_TRANSACTION]?: boolean;
   /** What the inbox records it as, if that is not its id. */
   [INBOX_ID]?: string;
+  /** Its subscription's `timeout`, by which the inbox bounds its transaction. */
+  readonly [RUN_TIMEOUT]?: number;
 }

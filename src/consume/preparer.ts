@@ -55,16 +55,15 @@ export class Preparer {
   /** `changed` is what middleware has made of the contents. */
   prepare(delivery: Delivery, run: Run, changed?: HandleContext): Prepared | Promise<Prepared> {
     const { name, schema } = this.#topic;
-    const { policy } = this.#settings;
     try {
       const { data, headers } = changed ?? delivery.envelope.contents();
       if (this.#filter?.accepts(delivery, data, headers) === false) return void run.decide(delivery, FILTERED);
       const valid = schema ? validate(schema, data) : data;
       if (!(valid instanceof Promise) && !this.#settings.idempotency && !delivery.claimsById) {
-        return new RunningMessage(name, this.#group, delivery, policy, run, valid, headers);
+        return new RunningMessage(name, this.#group, delivery, this.#settings, run, valid, headers);
       }
       return Promise.resolve(valid)
-        .then((output) => new RunningMessage(name, this.#group, delivery, policy, run, output, headers))
+        .then((output) => new RunningMessage(name, this.#group, delivery, this.#settings, run, output, headers))
         .then((message) => this.#claim(delivery, message, run))
         .catch((error) => void run.decide(delivery, this.#outcomeOf(delivery, error)));
     } catch (error) {

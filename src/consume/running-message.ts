@@ -1,9 +1,9 @@
-import type { Backoff } from '../core/backoff.js';
 import { isLastAttempt } from '../core/outcome.js';
 import type { Priority } from '../core/priority.js';
 import type { Headers } from '../storage/envelope.js';
 import type { Delivery } from './delivery.js';
-import type { Message } from './message.js';
+import { type Message, RUN_TIMEOUT } from './message.js';
+import type { Settings } from './options.js';
 import type { Run } from './run.js';
 import { Steps } from './steps.js';
 
@@ -21,7 +21,7 @@ export class RunningMessage implements Message {
   readonly publishedAt: Date;
   readonly scheduledAt: Date | undefined;
   readonly #delivery: Delivery;
-  readonly #policy: Backoff;
+  readonly #settings: Settings;
   readonly #run: Run;
   /** Most handlers never ask for it. */
   #steps: Steps | undefined;
@@ -30,7 +30,7 @@ export class RunningMessage implements Message {
     topic: string,
     group: string,
     delivery: Delivery,
-    policy: Backoff,
+    settings: Settings,
     run: Run,
     data: unknown,
     headers: Headers,
@@ -48,7 +48,7 @@ export class RunningMessage implements Message {
     this.publishedAt = new Date(envelope.publishedAt);
     this.scheduledAt = envelope.scheduledAt === undefined ? undefined : new Date(envelope.scheduledAt);
     this.#delivery = delivery;
-    this.#policy = policy;
+    this.#settings = settings;
     this.#run = run;
   }
 
@@ -57,7 +57,11 @@ export class RunningMessage implements Message {
   }
 
   get isLastAttempt(): boolean {
-    return isLastAttempt(this.#delivery, this.#policy);
+    return isLastAttempt(this.#delivery, this.#settings.policy);
+  }
+
+  get [RUN_TIMEOUT](): number {
+    return this.#settings.timeout;
   }
 
   get checkpoint(): unknown {

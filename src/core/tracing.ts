@@ -1,7 +1,8 @@
 import { isRecord } from '../util/options.js';
 import { runTracker } from './current-run.js';
 import { processWide } from './process-wide.js';
-import type { Redaction } from './redact.js';
+import { hidesAny, Redaction } from './redact.js';
+import type { Topic } from './topic.js';
 
 type Headers = Readonly<Record<string, string>>;
 
@@ -21,6 +22,7 @@ export interface Sending {
   headers: (Headers | undefined)[];
   /** Only of a single message. */
   turn?: Turn;
+  redaction: GetRedaction;
 }
 
 /** What a tracer needs to know of a message that is being handled. */
@@ -66,10 +68,22 @@ function withTrace<Options>(options: Options, addTrace: AddTrace): Options {
   return isSound ? ({ ...options, headers: addTrace(headersOf(options)) } as Options) : options;
 }
 
+function redactionOf({ settings }: Topic, data: unknown[]): Redaction | undefined {
+  try {
+    return hidesAny(settings.redact) ? new Redaction(data, settings.redact) : undefined;
+  } catch {
+    // Data that cannot be read, such as a circular object, was refused before a schema or middleware saw it.
+    return undefined;
+  }
+}
+
+const dataOf = (item: unknown): unknown => (isRecord(item) ? item.data : undefined);
+
 /** Runs the sending of one message. `work` gets the options, with the trace in their headers if tracing is on. */
 export function tracePublish<Options, T>(
   operation: Sending['operation'],
-  topic: string,
+  topic: Topic,
+  data: unknown,
   options: Options,
   work: (options: Options) => Promise<T>,
 ): Promise<T> {
@@ -77,7 +91,8 @@ export function tracePublish<Options, T>(
   if (!tracer) return work(options);
   const sending = {
     operation,
-    topic,
+    topic: topic.name,
+    redaction: () => redactionOf(topic, [data]),
     headers: [headersOf(options)],
     turn: isRecord(options) ? options : undefined,
   };
@@ -87,13 +102,19 @@ export function tracePublish<Options, T>(
 /** As {@link tracePublish}, for a list of messages. `work` gets a function to pass each of them through. */
 export function tracePublishMany<T>(
   operation: Sending['operation'],
-  topic: string,
+  topic: Topic,
   items: readonly unknown[],
   work: (withTrace: (item: unknown) => unknown) => Promise<T>,
 ): Promise<T> {
   const { tracer } = tracing;
   if (!tracer || !Array.isArray(items)) return work((item) => item);
-  const sending = { operation, topic, count: items.length, headers: items.slice(0, MOST_LINKED).map(headersOf) };
+  const sending = {
+    operation,
+    topic: topic.name,
+    redaction: () => redactionOf(topic, items.map(dataOf)),
+    count: items.length,
+    headers: items.slice(0, MOST_LINKED).map(headersOf),
+  };
   return tracer.send(sending, (addTrace) => work((item) => withTrace(item, addTrace)));
 }
 

@@ -14,7 +14,7 @@ export interface AccessOptions {
   hosts?: readonly string[];
   /** Refuse everything that changes something. Default `false`. */
   readOnly?: boolean;
-  /** The outbox's database, which is needed to erase messages that came from it. Default: none. */
+  /** The outbox's database, which is needed to erase in a topic that has an outbox; `false` leaves its rows. Default: none. */
   database?: EraseOptions['database'];
 }
 
@@ -35,8 +35,8 @@ export interface ServeOptions extends AccessOptions {
 }
 
 /** It is checked now, so that a mistake shows at the start and not at the first erase. */
-const database: Reader<Queryable[]> = (value, name) =>
-  ([value].flat() as Queryable[]).filter((one) => toQuery(one, name));
+const database: Reader<EraseOptions['database']> = (value, name) =>
+  value !== false && ([value].flat() as (Queryable | false)[]).filter((one) => one === false || toQuery(one, name));
 
 const access = { token, hosts: listOf(hostName), readOnly: flag, database };
 

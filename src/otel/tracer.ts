@@ -45,22 +45,17 @@ function linkTo(message: Traceable): Link[] {
   return origin ? [{ context: origin, attributes: describe(message) }] : [];
 }
 
-function markFailed(span: Span, error: unknown, redaction: GetRedaction | undefined): void {
+function markFailed(span: Span, error: unknown, redaction: GetRedaction): void {
   if (!span.isRecording()) return;
   const described = describeFailure(error);
-  const failure = redaction?.()?.scrub(described) ?? described;
+  const failure = redaction()?.scrub(described) ?? described;
   const type = error instanceof AcklineError ? error.code : error instanceof Error ? failure.name : '_OTHER';
   span.recordException(failure);
   span.setAttribute('error.type', type).setStatus({ code: SpanStatusCode.ERROR, message: failure.message });
 }
 
 /** Runs `work` with the span active. It is called at once, so that publishes keep their order. */
-async function runIn<T>(
-  parent: Context,
-  span: Span,
-  redaction: GetRedaction | undefined,
-  work: () => T | Promise<T>,
-): Promise<T> {
+async function runIn<T>(parent: Context, span: Span, redaction: GetRedaction, work: () => T | Promise<T>): Promise<T> {
   try {
     return await context.with(trace.setSpan(parent, span), work);
   } catch (error) {
@@ -93,7 +88,7 @@ export class MessagingTracer implements Tracer {
         ...describeTurn(turn),
       },
     });
-    return runIn(context.active(), span, undefined, async () => {
+    return runIn(context.active(), span, sending.redaction, async () => {
       const carrier: Record<string, string> = {};
       propagation.inject(trace.setSpan(context.active(), span), carrier);
       const isEmpty = Object.keys(carrier).length === 0;

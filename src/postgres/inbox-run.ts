@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto';
-import { IN_TRANSACTION, type Marked } from '../consume/message.js';
+import { IN_TRANSACTION, type Marked, RUN_TIMEOUT } from '../consume/message.js';
 import { explainMissingTables, hasCode, type Query, SERIALIZATION_FAILURE } from '../storage/sql-client.js';
 import { TimeoutError } from '../util/errors.js';
 import { within } from '../util/timers.js';
@@ -9,8 +9,6 @@ import { POOL_WAIT, untilAborted } from './pool.js';
 import { PoolShare } from './pool-share.js';
 import { CANCEL, CLAIM, PING } from './sql/inbox.js';
 
-/** Where a worker's message has its subscription's `timeout`. */
-const RUN_TIMEOUT = Symbol.for('ackline.runTimeout');
 const CANCEL_TIMEOUT = 15 * SECOND;
 const CANCEL_TRIES = 10;
 /** The server's limit is this much longer than the run's timeout, so that a live worker always ends the run first. */
@@ -27,7 +25,7 @@ const isLost = (query: Query): PromiseLike<boolean> =>
   );
 
 /** How long the transaction may be idle. A message that no worker made, as in a test, has no timeout to go by. */
-function idleLimitOf({ [RUN_TIMEOUT]: timeout }: Marked & { [RUN_TIMEOUT]?: number }): string | null {
+function idleLimitOf({ [RUN_TIMEOUT]: timeout }: Marked): string | null {
   return timeout === undefined ? null : `${Math.ceil(timeout) + IDLE_MARGIN}ms`;
 }
 

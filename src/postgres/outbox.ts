@@ -59,11 +59,11 @@ function outboxWith(middleware: () => MiddlewareStack | undefined): Outbox {
   return {
     async publish(tx, topic, data, options) {
       const target = { tx, topic: toTopic(topic), middleware: middleware() };
-      return tracePublish('outbox', target.topic.name, options, (traced) => publish(target, data, traced));
+      return tracePublish('outbox', target.topic, data, options, (traced) => publish(target, data, traced));
     },
     async publishMany(tx, topic, messages, options) {
       const target = { tx, topic: toTopic(topic), middleware: middleware() };
-      return tracePublishMany('outbox', target.topic.name, messages, (withTrace) =>
+      return tracePublishMany('outbox', target.topic, messages, (withTrace) =>
         publishMany(target, Array.isArray(messages) ? messages.map(withTrace) : messages, options),
       );
     },

@@ -127,6 +127,8 @@ end
 -- but a message that is discarded here takes no permit, no turn and no probe.
 function Settle.expire(ref, record, fields)
   if record.redriven or not Entry.has_expired(fields) then return false end
+  -- A discard has no onDead, so nothing would undo the steps that it has finished.
+  if state.jobs > 0 and require('queue.jobs.saved').time(ref) then return false end
   local failure = { name = 'Expired', message = 'The message expired before its handler could start' }
   local letter = { kind = 'discarded', reason = 'expired', cause = 'Expired', error = failure }
   Settle.dead_letter(ref, record, fields, letter)

@@ -163,6 +163,16 @@ test.for([
   expect(JSON.stringify(events)).not.toContain(CARD);
 });
 
+test("a failed publish span hides the topic's redact paths", async () => {
+  const [bus, orders] = [await open(), topic('orders', { redact: ['card'] })];
+  bus.use({ publish: ({ data }) => Promise.reject(declined(data)) });
+  await expect(bus.publish(orders, { card: CARD })).rejects.toThrow();
+  await expect(bus.publishMany(orders, [{ data: { card: CARD } }])).rejects.toThrow();
+  const told = named('publish orders').map(({ status, events }) => JSON.stringify([status, events]));
+  expect(told).toEqual(Array(2).fill(expect.stringContaining('Declined [redacted]')));
+  expect(told.join()).not.toContain(CARD);
+});
+
 test('both spans of a message name its tenant and its priority', async () => {
   const bus = await open();
   await bus.subscribe('orders', 'billing', () => {});

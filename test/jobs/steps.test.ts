@@ -103,6 +103,21 @@ describe.concurrent('steps and checkpoints', () => {
     }
   });
 
+  test('a message that has saved progress is taken up again after its expiry', async (context) => {
+    const [bus, name] = [await shared.bus(context), uniqueName()];
+    const handler = async ({ step, attempt }) => {
+      await step('charge', () => bus.admin.pause(name, 'main'));
+      if (attempt === 1) throw new RetryLater(1);
+    };
+    await bus.subscribe(name, 'main', handler);
+    await bus.publish(name, 1, { expires: '8s' });
+    const expiresAt = Date.now() + 8000;
+    await untilStats(bus, name, 'main', ({ totals }) => totals.retried === 1);
+    await until(() => Date.now() > expiresAt, 'its expiry');
+    await bus.admin.resume(name, 'main');
+    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 1, discarded: 0 });
+  });
+
   test('steps run in parallel, and one that outlasts a failing one is still stored', async (context) => {
     const [bus, name, runs] = [await shared.bus(context), uniqueName(), []];
     const failed = gate();

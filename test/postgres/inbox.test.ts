@@ -70,6 +70,19 @@ describe.concurrent('the inbox', () => {
     context.expect(await db.effects('billing')).toEqual([1]);
   });
 
+  test("bounds the transactions of a handler and of onDead by the subscription's timeout", async (context) => {
+    const { db, bus } = await system(context);
+    const limits = [];
+    const noteLimit = inbox(db.pool, async (_, tx, failure) => {
+      limits.push(...(await tx.query("SELECT current_setting('idle_in_transaction_session_timeout') AS idle")).rows);
+      if (!failure) throw new DeadLetter('no');
+    });
+    await bus.subscribe('orders', 'billing', noteLimit, { timeout: '2m', onDead: noteLimit });
+    await bus.publish('orders', 1);
+    await until(() => limits.length === 2, 'onDead');
+    context.expect(limits).toEqual([{ idle: '121s' }, { idle: '121s' }]);
+  });
+
   test('keeps a chain of services exact through failures and a replay', async (context) => {
     const { db, bus, relay } = await system(context);
     const invoices = topic('invoices', { groups: ['email'] });

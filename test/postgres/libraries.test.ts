@@ -3,6 +3,7 @@ import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import pg from 'pg';
 import { describe, test, vi } from 'vitest';
+import { RUN_TIMEOUT } from '../../src/consume/message.js';
 import { meaningOf } from '../../src/core/outcome.js';
 import { DeadLetter, TimeoutError, Unavailable } from '../../src/index.js';
 import * as ackline from '../../src/postgres/index.js';
@@ -16,7 +17,6 @@ import { openPool, range, transaction } from './setup.js';
 
 const { inbox, outbox } = ackline;
 const { postgres, open, openWithBus } = useLibraries();
-const RUN_TIMEOUT = Symbol.for('ackline.runTimeout');
 const once = { retry: { attempts: 1 } };
 const ignore = () => {};
 

@@ -187,7 +187,7 @@ export async function erase(
   topic: StoredTopic,
   given: unknown,
   givenOptions: unknown,
-  catalog = { durability: 'auto', redis: topic.redis } as Catalog,
+  catalog: Catalog,
 ): Promise<number> {
   const [selector, options] = [readSelector(given, 'erase'), readOptions(givenOptions, 'erase')];
   if (!options.confirm) throw new OptionError('An erase cannot be undone. To go ahead, pass { confirm: true }.');

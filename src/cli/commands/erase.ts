@@ -51,8 +51,10 @@ async function erase(admin: Admin, topic: string, flags: EraseFlags, database?: 
   const messages = `${counted(preview.count, 'message')} ${describe(selector)}`;
   const action = `permanently erase ${messages} from ${topic}, and any more that come before it ends`;
   if (!(await confirmed(flags, { action, details: placesView(preview), value: preview }))) return;
+  // `false` tells the erase that leaving the outbox's rows is meant.
+  const given = flags.database === false ? false : database;
   await runChange(flags, { done: 'Erased', noun: 'message' }, (controls) =>
-    admin.erase(topic, selector, { ...controls, confirm: true, database }),
+    admin.erase(topic, selector, { ...controls, confirm: true, database: given }),
   );
 }
 

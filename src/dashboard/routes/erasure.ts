@@ -17,7 +17,9 @@ export function erasureRoutes(admin: Admin, jobs: Jobs, database: EraseOptions['
       const { topic } = queryOf(context, ['topic']);
       const selector = readSelector(await bodyOf(context), 'body');
       const preview = await admin.previewErase(topic, selector, { database, signal: context.req.raw.signal });
-      return context.json({ ...preview, lacksDatabase: preview.outboxRows > 0 && !database } satisfies ErasePlan);
+      const hasOutbox = database === undefined && Boolean((await admin.stats(topic)).outbox);
+      const lacksDatabase = hasOutbox || (preview.outboxRows > 0 && !database);
+      return context.json({ ...preview, lacksDatabase } satisfies ErasePlan);
     })
     .post('/erase', async (context) => {
       const { topic } = queryOf(context, ['topic']);

@@ -24,8 +24,8 @@ const PLACES: Record<string, string> = {
 };
 
 const NO_DATABASE =
-  'Some of them came from an outbox, and this dashboard was not given its database. Start it with --database, ' +
-  'or the option “database”, or erase them from code.';
+  'This topic has an outbox, and this dashboard was not given its database. Start it with --database, ' +
+  'or the option “database”, or erase from code.';
 
 function Plan({ plan: { places, lacksDatabase }, selector }: { plan: ErasePlan; selector: Params }): VNode {
   const copies = Object.entries(places).map(([place, amount]) => [PLACES[place] ?? words(place), number(amount)]);
