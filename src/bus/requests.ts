@@ -1,11 +1,13 @@
 import { checkResult, lookUp, type Status, statusIn } from '../admin/status.js';
 import type { Topic } from '../core/topic.js';
 import { DEFAULT_TIMEOUT, type PublishOptions, readPublishOptions } from '../publish/draft.js';
-import type { Publisher } from '../publish/publisher.js';
+import type { Publisher, RequestFields } from '../publish/publisher.js';
 import type { Connection } from '../redis/connection.js';
+import { isTransient } from '../redis/errors.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Group } from '../storage/group.js';
 import type { StoredTopic } from '../storage/stored-topic.js';
+import { onAbort } from '../util/abort.js';
 import {
   AcklineError,
   ClosedError,
@@ -35,7 +37,12 @@ interface Target {
   connection: Connection;
 }
 
-interface Waiting {
+interface Place {
+  group: Group;
+  id: string;
+}
+
+interface OpenRequest {
   readonly number: number;
   readonly topic: Topic;
   readonly group: string;
@@ -43,16 +50,15 @@ interface Waiting {
   /** This and the next are on the clock of `performance.now()`. */
   readonly deadline: number;
   readAt: number;
-  /** Where it was written, once its publish is confirmed. */
-  place: { group: Group; id: string } | undefined;
-  /** Its publish is under way, and has a deadline and a signal of its own. */
-  isPublishing: boolean;
+  /** Where it was written. Until that is confirmed, the publish heeds the deadline and the signal. */
+  place: Place | undefined;
   isReading: boolean;
-  /** An earlier publish has its id, and with it a time of its own to start by. */
+  /** It has the id of an earlier publish, which expires by its own timeout and not by this one. */
   isRepeat: boolean;
   /** An answer that came before the publish was confirmed. Null stands for one that has to be read. */
   early: Status | null | undefined;
   readonly signal: AbortSignal | undefined;
+  readonly stopListening: (() => void) | undefined;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
@@ -72,7 +78,9 @@ const PROBLEMS = {
   unknown: 'Redis has no record of the request. It was erased or lost, or its answer is no longer kept.',
 };
 
-function readOptions(given: unknown): ReturnType<typeof readPublishOptions> {
+type Options = ReturnType<typeof readPublishOptions>;
+
+function readOptions(given: unknown): Options {
   const options = readPublishOptions(given, 'request');
   if ((options.delay ?? options.at ?? options.timer) === undefined) return options;
   throw new OptionError('A request cannot be delayed. Publish it with track, and read its status.');
@@ -83,10 +91,9 @@ export class Requests {
   readonly #catalog: Catalog;
   readonly #publisher: Publisher;
   readonly #answers: Answers;
-  readonly #waiting = new Map<number, Waiting>();
+  readonly #waiting = new Map<number, OpenRequest>();
   /** By topic and group. */
   readonly #targets = new Map<string, Target | Promise<Target>>();
-  readonly #signals = new WeakSet<AbortSignal>();
   readonly #alarm = new Alarm(() => this.#sweep());
   #lastNumber = 0;
   #isClosed = false;
@@ -114,11 +121,10 @@ export class Requests {
     const { timeout = DEFAULT_TIMEOUT, signal } = options;
     const target = this.#target(topic, group);
     this.#answers.start();
-    if (signal) this.#watch(signal);
 
     return new Promise((resolve, reject) => {
       const [number, deadline] = [++this.#lastNumber, performance.now() + timeout];
-      const request: Waiting = {
+      const request: OpenRequest = {
         number,
         topic,
         group,
@@ -126,17 +132,16 @@ export class Requests {
         deadline,
         readAt: Infinity,
         place: undefined,
-        isPublishing: false,
         isReading: false,
         isRepeat: false,
         early: undefined,
         signal,
+        stopListening: signal && onAbort(signal, () => this.#endIfUnwanted(request)),
         resolve,
         reject,
       };
       this.#waiting.set(number, request);
       this.#alarm.keepAlive(true);
-      this.#alarm.set(deadline);
       this.#send(request, target, data, options).catch((error) => this.#fail(request, error));
     });
   }
@@ -175,30 +180,41 @@ export class Requests {
     target.connection = await (target.groups[0] as Group).partition.connection().catch(() => target.connection);
   }
 
-  /** Once the group is known, it publishes before its first `await`, and so in call order. */
-  async #send(
-    request: Waiting,
-    known: Target | Promise<Target>,
-    data: unknown,
-    options: ReturnType<typeof readOptions>,
-  ): Promise<void> {
-    const target = known instanceof Promise ? await known : known;
-    const { stored, groups } = target;
+  /** Outlasts an outage for as long as the request waits. */
+  async #awaitTarget(request: OpenRequest, finding: Promise<Target>): Promise<Target> {
+    for (let attempt: Target | Promise<Target> = finding; ; attempt = this.#target(request.topic, request.group)) {
+      try {
+        return await attempt;
+      } catch (error) {
+        if (!isTransient(error) || !this.#waiting.has(request.number)) throw error;
+      }
+    }
+  }
+
+  #fieldsFor({ number, group, timeout, deadline }: OpenRequest, target: Target, options: Options): RequestFields {
     const { clock, alive } = target.connection;
     if (!alive) this.#reconnect(target);
-    const { number, topic, group, timeout, deadline } = request;
-    if (!this.#waiting.has(number)) return;
+    const startBy = clock.readLatest() + Math.max(Math.ceil(deadline - performance.now()), 1);
+    const repeatable = options.id ? (target.groups[0] as Group).partition.limits.dedupWindow : 0;
+    return {
+      ask: { group, asker: this.#answers.asker, number: String(number), startBy },
+      track: options.track ?? Math.max(timeout, MINUTE, repeatable),
+    };
+  }
 
-    const left = Math.max(Math.ceil(deadline - performance.now()), 1);
-    const repeatable = options.id ? (groups[0] as Group).partition.limits.dedupWindow : 0;
-    options.track ??= Math.max(timeout, MINUTE, repeatable);
-    options.timeout = left;
-    const ask = { group, asker: this.#answers.asker, number: String(number), startBy: clock.readLatest() + left };
-    request.isPublishing = true;
-    const { id, duplicate } = await this.#publisher.publishChecked(topic, data, options, ask);
-    request.isPublishing = false;
+  /** It publishes before its first `await`, and so in call order, even if the group has yet to be found. */
+  async #send(request: OpenRequest, known: Target | Promise<Target>, data: unknown, options: Options): Promise<void> {
+    const target = known instanceof Promise ? this.#awaitTarget(request, known) : known;
+    const fields =
+      target instanceof Promise
+        ? target.then((found) => this.#fieldsFor(request, found, options))
+        : this.#fieldsFor(request, target, options);
+    // A failed lookup is reported by the publish, unless that has refused its input first.
+    if (fields instanceof Promise) fields.catch(() => {});
+    const { id, duplicate } = await this.#publisher.publishChecked(request.topic, data, options, fields);
     request.isRepeat = duplicate;
 
+    const { stored, groups } = target instanceof Promise ? await target : target;
     const index = stored.partitionFor(options, id);
     request.place = { group: groups.find(({ partition }) => partition.index === index) ?? (groups[0] as Group), id };
     // The answer to a duplicate is announced to whoever sent the first.
@@ -207,27 +223,27 @@ export class Requests {
     else if (!this.#endIfUnwanted(request)) this.#readLater(request, request.early === null ? 0 : undefined);
   }
 
-  #hear(request: Waiting | undefined, status: Status | null): void {
+  #hear(request: OpenRequest | undefined, status: Status | null): void {
     if (!request) return;
     if (!request.place) request.early ??= status;
     else if (status) this.#finish(request, status);
     else this.#readLater(request, 0);
   }
 
-  #readLater(request: Waiting, gap = this.#answers.isListening ? READ_GAP : READ_GAP_UNSUBSCRIBED): void {
+  #readLater(request: OpenRequest, gap = this.#answers.isListening ? READ_GAP : READ_GAP_UNSUBSCRIBED): void {
     request.readAt = Math.min(request.readAt, performance.now() + gap);
     this.#alarm.set(Math.min(request.readAt, request.deadline));
   }
 
   #sweep(): void {
     const now = performance.now();
-    const due = new Map<Group, Waiting[]>();
+    const due = new Map<Group, OpenRequest[]>();
     let next = Infinity;
     for (const request of this.#waiting.values()) {
       const { place, deadline, readAt } = request;
-      if (request.isPublishing) continue;
-      if (deadline <= now) this.#timeOut(request);
-      else if (place && readAt <= now && !request.isReading) {
+      if (!place) continue;
+      if (deadline <= now) this.#timeOut(request, place);
+      else if (readAt <= now && !request.isReading) {
         if (!due.get(place.group)?.push(request)) due.set(place.group, [request]);
       }
       if (deadline > now) next = Math.min(next, deadline, readAt > now ? readAt : Infinity);
@@ -236,7 +252,7 @@ export class Requests {
     this.#alarm.set(Math.max(next, now + SHORTEST_SWEEP_GAP));
   }
 
-  async #read(group: Group, requests: Waiting[]): Promise<void> {
+  async #read(group: Group, requests: OpenRequest[]): Promise<void> {
     for (const request of requests) [request.isReading, request.readAt] = [true, Infinity];
     try {
       const found = await lookUp(
@@ -244,8 +260,8 @@ export class Requests {
         requests.map(({ place }) => place?.id as string),
       );
       for (const [index, { outcome, ref, isUnread }] of found.entries()) {
-        if (outcome) this.#finish(requests[index] as Waiting, JSON.parse(outcome));
-        else if (!ref && !isUnread) this.#finish(requests[index] as Waiting, { state: 'unknown' });
+        if (outcome) this.#finish(requests[index] as OpenRequest, JSON.parse(outcome));
+        else if (!ref && !isUnread) this.#finish(requests[index] as OpenRequest, { state: 'unknown' });
       }
     } catch (error) {
       // After any other failure they are read again, until their timeouts.
@@ -261,24 +277,22 @@ export class Requests {
   }
 
   /** One last look tells a request that has not started from one that is still running. */
-  async #timeOut(request: Waiting): Promise<void> {
-    const { place, timeout } = request;
-    this.#forget(request.number);
-    const looking = place && statusIn(place.group, place.id).catch(() => undefined);
-    const status = looking && (await within(LAST_LOOK, looking, () => undefined));
-    const time = formatDuration(timeout);
+  async #timeOut(request: OpenRequest, { group, id }: Place): Promise<void> {
+    this.#forget(request);
+    const status = await within(LAST_LOOK, statusIn(group, id), () => undefined).catch(() => undefined);
+    const time = formatDuration(request.timeout);
     if (status?.state === 'waiting' && !status.error && !('checkpoint' in status) && !request.isRepeat) {
       this.#fail(request, new RequestError(`The request expired: it had not started after ${time}.`, 'EXPIRED'));
     } else if (status && (status.state === 'handled' || status.state in CODES)) {
       this.#finish(request, status);
     } else {
-      const advice = place ? 'It may still be handled: read its status by its id.' : 'Check that Redis is up.';
+      const advice = 'It may still be handled: read its status by its id.';
       this.#fail(request, new TimeoutError(`The request had no answer after ${time}. ${advice}`));
     }
   }
 
-  #finish(request: Waiting, status: Status): void {
-    const { topic, number } = request;
+  #finish(request: OpenRequest, status: Status): void {
+    const { topic } = request;
     const { state, error } = status;
     if (state !== 'handled') {
       const cause = error && Object.assign(new Error(error.message), { name: error.name });
@@ -287,35 +301,28 @@ export class Requests {
       this.#fail(request, new RequestError(problem, CODES[ending], cause && { cause }));
       return;
     }
-    this.#forget(number);
+    this.#forget(request);
     if (!topic.result && !error) request.resolve(status.result);
     else checkResult(topic, status).then(request.resolve, (refusal) => this.#fail(request, refusal));
   }
 
-  #fail({ number, place, reject }: Waiting, error: unknown): void {
-    this.#forget(number);
+  #fail(request: OpenRequest, error: unknown): void {
+    const { place, reject } = request;
+    this.#forget(request);
     // One cause may fail several requests, and each error names its own.
     reject(place && error instanceof AcklineError ? Object.assign(copyError(error), { id: place.id }) : error);
   }
 
-  #forget(number: number): void {
+  #forget({ number, stopListening }: OpenRequest): void {
+    stopListening?.();
     this.#waiting.delete(number);
     this.#alarm.keepAlive(this.#waiting.size > 0);
   }
 
-  /** One listener a signal, however many requests share it. */
-  #watch(signal: AbortSignal): void {
-    if (this.#signals.has(signal)) return;
-    this.#signals.add(signal);
-    signal.addEventListener('abort', () => {
-      for (const request of this.#waiting.values()) this.#endIfUnwanted(request);
-    });
-  }
-
   /** Fails a request whose signal has aborted or whose bus is closed, and returns whether it did. */
-  #endIfUnwanted(request: Waiting): boolean {
-    const { signal, isPublishing } = request;
-    if (isPublishing || !(signal?.aborted || this.#isClosed)) return false;
+  #endIfUnwanted(request: OpenRequest): boolean {
+    const { signal, place } = request;
+    if (!place || !(signal?.aborted || this.#isClosed)) return false;
     const error = signal?.aborted
       ? new AcklineError('The request was aborted.', 'ABORTED', { cause: signal.reason })
       : new ClosedError('The bus was closed before the answer came.');

@@ -92,6 +92,8 @@ export class Pending {
   isSent = false;
   /** An asynchronous schema or middleware has yet to pass it. */
   isBeingChecked = false;
+  /** It is a request whose group is still being looked up. */
+  isIncomplete = false;
   isSettled = false;
   /** It is far down the list of a `publishMany`. */
   isOneOfMany = false;

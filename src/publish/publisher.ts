@@ -3,7 +3,8 @@ import type { MiddlewareStack } from '../core/middleware.js';
 import type { Topic } from '../core/topic.js';
 import { DueWatcher } from '../maintenance/due-watcher.js';
 import type { Catalog } from '../storage/catalog.js';
-import { type Ask, type Draft, encode, encodeCancel } from '../storage/envelope.js';
+import { type Draft, encode, encodeCancel } from '../storage/envelope.js';
+import { onAbort } from '../util/abort.js';
 import { AcklineError, ClosedError, OptionError } from '../util/errors.js';
 import type { Deadline } from '../util/timers.js';
 import { Bulk } from './bulk.js';
@@ -16,11 +17,14 @@ import {
   readWaitOptions,
   toDraft,
 } from './draft.js';
-import { intercept } from './intercept.js';
+import { type Interception, intercept } from './intercept.js';
 import { Backlog, Pending, type Receipt } from './pending.js';
 import { type Place, TopicPublisher } from './topic-publisher.js';
 
 type Prepare = (item: unknown) => unknown;
+
+/** What makes a message a request. */
+export type RequestFields = Required<Pick<Draft, 'ask' | 'track'>>;
 
 /** Everything that one bus publishes. */
 export class Publisher {
@@ -45,24 +49,27 @@ export class Publisher {
     return this.publishChecked(topic, data, readPublishOptions(given, 'publish'));
   }
 
-  /** The same, with options that have been read already. */
+  /** The same, with options that have been read already. A request takes its place before its `fields` are known. */
   publishChecked(
     topic: Topic,
     data: unknown,
     options: ReturnType<typeof readPublishOptions>,
-    ask?: Ask,
+    fields?: RequestFields | Promise<RequestFields>,
   ): Promise<Receipt> {
     const { timeout = DEFAULT_TIMEOUT, signal } = options;
     const run = runTracker.publishingRun();
     this.#admit(signal, run);
     const draft = toDraft(topic, data, options);
-    if (ask) draft.ask = ask;
+    const lookup = fields instanceof Promise ? fields : undefined;
+    if (fields && !lookup) Object.assign(draft, fields);
 
     let message: Pending | undefined;
     const receipt = new Promise<Receipt>((resolve, reject) => {
-      message = this.#enqueue(topic, draft, performance.now() + timeout, run, resolve, reject);
+      message = this.#enqueue(topic, draft, performance.now() + timeout, run, resolve, reject, undefined, lookup);
     });
-    return signal && message ? abortable(receipt, signal, [message]) : receipt;
+    // If it is aborted during the lookup, the messages behind it go on.
+    if (lookup) receipt.catch(() => this.#topics.get(topic.name)?.resumeSoon());
+    return signal && message ? abortable(receipt, signal, message) : receipt;
   }
 
   /** Each item goes through `prepare` as it is read. */
@@ -87,7 +94,7 @@ export class Publisher {
         noteEnd();
       },
     });
-    return signal ? abortable(receipts, signal, [bulk]) : receipts;
+    return signal ? abortable(receipts, signal, bulk) : receipts;
   }
 
   async cancel(topic: Topic, name: unknown, given: unknown): Promise<boolean> {
@@ -95,15 +102,14 @@ export class Publisher {
     const run = runTracker.publishingRun();
     this.#admit(signal, run);
 
-    const cancels: Pending[] = [];
+    let cancel!: Pending;
     const receipt = new Promise<Receipt>((resolve, reject) => {
       const [outgoing, deadline] = [encodeCancel(timer, address), performance.now() + timeout];
-      const cancel = new Pending(this.#backlog, outgoing, undefined, deadline, run, resolve, reject);
-      cancels.push(cancel);
+      cancel = new Pending(this.#backlog, outgoing, undefined, deadline, run, resolve, reject);
       this.#publisherOf(topic.name).add(topic, cancel);
     });
     // Redis reports a cancel that changed nothing as it does a duplicate.
-    return !(await (signal ? abortable(receipt, signal, cancels) : receipt)).duplicate;
+    return !(await (signal ? abortable(receipt, signal, cancel) : receipt)).duplicate;
   }
 
   /** Waits for what has been published to be confirmed, and fails what is not by then. */
@@ -129,30 +135,38 @@ export class Publisher {
     resolve: (receipt: Receipt) => void,
     reject: (error: AcklineError) => void,
     place?: Place,
+    lookup?: Promise<RequestFields>,
   ): Pending {
+    let message!: Pending;
+    let changed: Promise<Draft> | undefined;
     if (this.middleware.publish.length > 0) {
-      let message!: Pending;
       const receipt = new Promise<Receipt>((confirm, fail) => {
         message = new Pending(this.#backlog, encode(draft), draft.id, deadline, run, confirm, fail);
       });
       receipt.then(resolve, reject);
-      this.#addIntercepted(topic, draft, message, receipt, place);
-      return message;
+      // The message takes its place before any middleware runs, so it has its turn and its deadline like any other.
+      this.#publisherOf(topic.name).add(topic, message, place);
+      changed = this.#intercept(topic, draft, message, receipt, draft.ask || lookup ? 'request' : 'publish');
+    } else {
+      const checking = checkSchema(topic, draft);
+      const publisher = this.#publisherOf(topic.name);
+      message = new Pending(this.#backlog, encode(draft), draft.id, deadline, run, resolve, reject);
+      if (checking) publisher.holdUntil(message, checking);
+      publisher.add(topic, message, place);
     }
-    const checking = checkSchema(topic, draft);
-    const publisher = this.#publisherOf(topic.name);
-    const message = new Pending(this.#backlog, encode(draft), draft.id, deadline, run, resolve, reject);
-    if (checking) publisher.holdUntil(message, checking);
-    publisher.add(topic, message, place);
+    if (lookup) this.#completeRequest(topic, message, changed ?? draft, lookup);
     return message;
   }
 
-  /** The message takes its place before any middleware runs, so it has its turn and its deadline like any other. */
-  #addIntercepted(topic: Topic, draft: Draft, message: Pending, receipt: Promise<Receipt>, place?: Place): void {
+  /** Runs the middleware, and resolves with what that has made of the draft. */
+  #intercept(
+    topic: Topic,
+    draft: Draft,
+    message: Pending,
+    receipt: Promise<Receipt>,
+    source: Interception['source'],
+  ): Promise<Draft> {
     const publisher = this.#publisherOf(topic.name);
-    publisher.add(topic, message, place);
-
-    const source = draft.ask ? 'request' : 'publish';
     const changing = intercept(topic, draft, { middleware: this.middleware, source, outcome: () => receipt });
     publisher.holdUntil(
       message,
@@ -160,6 +174,19 @@ export class Publisher {
     );
     // If it is aborted while its middleware hangs, the messages behind it go on.
     receipt.catch(() => publisher.flushSoon());
+    return changing;
+  }
+
+  #completeRequest(
+    topic: Topic,
+    message: Pending,
+    draft: Draft | Promise<Draft>,
+    lookup: Promise<RequestFields>,
+  ): void {
+    const completing = Promise.all([draft, lookup]).then(([ready, fields]) => {
+      message.replace(encode({ ...ready, ...fields }));
+    });
+    this.#publisherOf(topic.name).setAsideUntil(message, completing);
   }
 
   #publisherOf(name: string): TopicPublisher {
@@ -179,20 +206,6 @@ function aborted(signal: AbortSignal): AcklineError {
   return new AcklineError('The publish was aborted.', 'ABORTED', { cause: signal.reason });
 }
 
-type Abortable = Pending | Bulk;
-
-const abortListeners = new WeakMap<AbortSignal, Set<Abortable[]>>();
-
-/** One listener a signal, however many publishes share it: Node warns of a leak at the eleventh. */
-function abortable<T>(result: Promise<T>, signal: AbortSignal, messages: Abortable[]): Promise<T> {
-  const calls = abortListeners.get(signal) ?? new Set();
-  if (!abortListeners.has(signal)) {
-    abortListeners.set(signal, calls);
-    signal.addEventListener('abort', () => {
-      const cause = aborted(signal);
-      for (const message of [...calls].flat()) message.fail(cause);
-    });
-  }
-  calls.add(messages);
-  return result.finally(() => calls.delete(messages));
+function abortable<T>(result: Promise<T>, signal: AbortSignal, call: Pending | Bulk): Promise<T> {
+  return result.finally(onAbort(signal, () => call.fail(aborted(signal))));
 }

@@ -41,6 +41,9 @@ export class TopicPublisher {
   readonly #onRetired: () => void;
   readonly #intake = new Queue<Place>();
   readonly #reserved = new Set<Place>();
+  /** Incomplete requests and the later messages with their keys, in call order. All came before those in `#intake`. */
+  #setAside: Place[] = [];
+  readonly #setAsideKeys = new Set<string>();
   readonly #declarations = new Map<string, Declaration>();
   readonly #alarm = new Alarm(() => this.#expire());
   #latest: Declaration | undefined;
@@ -52,6 +55,7 @@ export class TopicPublisher {
   #nextPartition = 0;
   #isOpening = false;
   #isFlushDue = false;
+  #isResumeDue = false;
 
   constructor(catalog: Catalog, dueWatcher: DueWatcher, onRetired: () => void) {
     this.#catalog = catalog;
@@ -99,6 +103,26 @@ export class TopicPublisher {
       });
   }
 
+  /**
+   * Keeps a request's place among the messages with its key until `work` has completed it. The work may wait for a node
+   * that is down, so messages with other keys go on.
+   */
+  setAsideUntil(message: Pending, work: Promise<unknown>): void {
+    message.isIncomplete = true;
+    work
+      .catch((error) => message.fail(error))
+      .then(() => {
+        message.isIncomplete = false;
+        this.resumeSoon();
+      });
+  }
+
+  /** Looks again at the messages that were set aside. */
+  resumeSoon(): void {
+    this.#isResumeDue = true;
+    this.flushSoon();
+  }
+
   /** Publishes made in one tick share a batch. */
   flushSoon(): void {
     if (this.#isFlushDue) return;
@@ -109,7 +133,7 @@ export class TopicPublisher {
   /** Fails whatever is left. */
   close(cause: AcklineError): void {
     this.#alarm.clear();
-    for (const place of this.#intake) fail(place, cause);
+    for (const place of this.#places()) fail(place, cause);
     for (const message of this.#allProducers().flatMap((producer) => producer.unsettled())) message.fail(cause);
   }
 
@@ -117,10 +141,14 @@ export class TopicPublisher {
   retireIfUnused(): void {
     if (this.#stored?.isDeleted === false || this.#isOpening) return;
     const isWaiting = ({ source, messages }: Place): boolean => source !== undefined || messages.length > 0;
-    if ([...this.#intake].some(isWaiting)) return;
+    if (this.#places().some(isWaiting)) return;
     if (this.#allProducers().some((producer) => producer.unsettled().length > 0)) return;
     this.#alarm.clear();
     this.#onRetired();
+  }
+
+  #places(): Place[] {
+    return [...this.#setAside, ...this.#intake];
   }
 
   #lastPlace(topic: Topic): Place {
@@ -151,17 +179,35 @@ export class TopicPublisher {
 
   #flush(): void {
     this.#isFlushDue = false;
+    if (this.#isResumeDue) this.#resume();
     while (this.#intake.first && this.#handOver(this.#intake.first)) this.#intake.shift();
     // A producer keeps the process alive by its socket or its back-off, and so only until its last confirm.
-    this.#alarm.keepAlive(this.#intake.first !== undefined);
+    this.#alarm.keepAlive(this.#intake.first !== undefined || this.#setAside.length > 0);
     for (const producer of this.#producers) producer.flush();
+  }
+
+  #resume(): void {
+    this.#isResumeDue = false;
+    this.#intake.prepend(this.#setAside);
+    this.#setAside = [];
+    this.#setAsideKeys.clear();
+  }
+
+  /** Sets a message aside if it is an incomplete request, or has to stay behind one. Returns whether it did. */
+  #trySetAside(message: Pending, declaration: Declaration): boolean {
+    const keys = this.#setAsideKeys;
+    if (!message.isIncomplete && !(keys.size > 0 && message.lines.some((key) => keys.has(key)))) return false;
+    for (const key of message.lines) keys.add(key);
+    if (this.#setAside.at(-1)?.declaration !== declaration) this.#setAside.push(newPlace(declaration));
+    this.#setAside.at(-1)?.messages.push(message);
+    return true;
   }
 
   /** Gives the producers as many of a place's messages as may go. Returns whether the place is done with. */
   #handOver({ declaration, messages, source }: Place): boolean {
     const maxBytes = this.#stored?.partitions[0]?.limits.maxBytes ?? Infinity;
     for (let message = messages.first; message; message = messages.first) {
-      if (!message.isSettled) {
+      if (!message.isSettled && !this.#trySetAside(message, declaration)) {
         if (message.isBeingChecked) return false;
         if (!declaration.isApplied) {
           this.#open(declaration);
@@ -220,11 +266,13 @@ export class TopicPublisher {
     }
     const place = newPlace(this.#latest as Declaration);
     place.messages.prepend(producer.takeAll());
+    this.#resume();
     this.#intake.prepend([place]);
     this.flushSoon();
   }
 
   #expire(): void {
+    this.#resume();
     const now = performance.now();
     const sweep = (messages: Pending[], error: AcklineError): void => {
       let next = Infinity;
