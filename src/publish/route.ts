@@ -1,3 +1,4 @@
+import type { Topic } from '../core/topic.js';
 import type { Connection } from '../redis/connection.js';
 import type { Deployment } from '../redis/deployment.js';
 import {
@@ -9,6 +10,8 @@ import {
   tooFewReplicas,
 } from '../redis/durability.js';
 import { replicaSetVersion } from '../redis/info.js';
+import type { Catalog } from '../storage/catalog.js';
+import { Keys } from '../storage/keys.js';
 import type { Partition } from '../storage/partition.js';
 import { brand } from '../util/brand.js';
 import { type AcklineError, ConnectionError, DurabilityError } from '../util/errors.js';
@@ -108,6 +111,16 @@ function replicasFor(durability: Durability, safety: ServerSafety, partition: Pa
     throw new Holdup(new DurabilityError('Redis is still writing its first append-only file. Try again shortly.'));
   }
   return needed;
+}
+
+/** Opens and inspects the socket that a topic's first publish is likely to need, so that `findRoute` need not wait. */
+export async function prepareRoute({ redis, prefix, durability }: Catalog, { name, settings }: Topic): Promise<void> {
+  try {
+    const connection = await redis.connection('publish', new Keys(prefix, name, 0, settings.stream).of('meta'));
+    await inspect(redis, connection, durability).safety;
+  } catch {
+    // `findRoute` meets the same trouble, and reports it.
+  }
 }
 
 export async function findRoute(partition: Partition, durability: Durability): Promise<Route> {

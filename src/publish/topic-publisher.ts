@@ -9,6 +9,7 @@ import { Alarm } from '../util/timers.js';
 import { formatSize } from '../util/units.js';
 import type { Pending } from './pending.js';
 import { Producer } from './producer.js';
+import { prepareRoute } from './route.js';
 
 /** Deadlines are checked no more often than this, since each check looks at every waiting message. */
 const SHORTEST_SWEEP_GAP = 20;
@@ -235,6 +236,7 @@ export class TopicPublisher {
   async #open(declaration: Declaration): Promise<void> {
     if (this.#isOpening) return;
     this.#isOpening = true;
+    if (!this.#stored) prepareRoute(this.#catalog, declaration.topic);
     try {
       const stored = await this.#catalog.open(declaration.topic);
       if (stored !== this.#stored) this.#adopt(stored);

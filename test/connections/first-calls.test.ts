@@ -2,7 +2,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { started } from '../admin/support.js';
 import { refusal } from '../durability/traffic.js';
 import { openBus, uniqueName } from '../support/bus.js';
-import { startProxy, startRedis, type TestRedis } from '../support/index.js';
+import { startProxy, startRedis, type TestRedis, until } from '../support/index.js';
 
 let redis: TestRedis;
 beforeAll(async () => {
@@ -79,4 +79,22 @@ describe.concurrent("a bus's first request to a group", () => {
     await behind;
     expect(await stored()).toEqual(['before', 'other key', 'same key']);
   });
+});
+
+test('a first publish opens and checks its socket without waiting for the topic to be opened', async (context) => {
+  const { name, proxy, bus } = await setUp(context);
+  // The socket that opens topics is the only one so far.
+  proxy.stall({ newConnections: false });
+  const before = proxy.accepted;
+  let socketsAtCheck = 0;
+  void proxy.cutBefore((bytes) => {
+    if (bytes.includes('appendfsync')) socketsAtCheck ||= proxy.accepted - before;
+    return false;
+  });
+  const publishing = bus.publish(name, 1);
+  await until(() => socketsAtCheck, "the server's settings to be read");
+  proxy.resume();
+  await publishing;
+  // Had it waited, the stalled socket would have been replaced first.
+  expect(socketsAtCheck).toBe(1);
 });
