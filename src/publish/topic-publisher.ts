@@ -46,7 +46,8 @@ export class TopicPublisher {
   #setAside: Place[] = [];
   readonly #setAsideKeys = new Set<string>();
   readonly #declarations = new Map<string, Declaration>();
-  readonly #alarm = new Alarm(() => this.#expire());
+  /** After a blocked event loop, timers run before sockets are read, and a confirm may be waiting there. */
+  readonly #alarm = new Alarm(() => setImmediate(() => this.#expire()));
   #latest: Declaration | undefined;
   #stored: StoredTopic | undefined;
   #producers: Producer[] = [];

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { Redis, type RedisOptions } from 'ioredis';
 import { type AcklineError, ConnectionError, DurabilityError, ServerError } from '../util/errors.js';
-import { within } from '../util/timers.js';
+import { withinUnblocked } from '../util/timers.js';
 import {
   isLoggedOut,
   isLoginNeedless,
@@ -34,7 +34,6 @@ const CLIENT: RedisOptions = {
   enableOfflineQueue: false,
   autoResendUnfulfilledCommands: false,
   disconnectTimeout: 0,
-  connectTimeout: 2000,
   disableClientInfo: true,
   maintNotifications: 'disabled',
   enableReadyCheck: false,
@@ -43,6 +42,7 @@ const CLIENT: RedisOptions = {
 
 /** The number is the stored format's, so that an upgrade can tell which connections are an older release's. */
 const CONNECTION_NAME = 'ackline-2';
+const CONNECT_TIMEOUT = 2000;
 export const OPEN_TIMEOUT = 5000;
 /** No server closes a socket as idle sooner than this after its last reply. */
 const SHORTEST_IDLE = 1000;
@@ -94,7 +94,10 @@ export class Connection {
   constructor({ username, password, db, ...options }: ClientOptions, server: string, onWrongServer: () => void) {
     const servername = options.host && !isIP(options.host) ? options.host : undefined;
     const tls = options.tls && Object.assign({ servername }, options.tls);
-    this.#client = new Redis({ ...CLIENT, ...options, tls });
+    // ioredis's own timer takes a blocked event loop for a silent server. Under Sentinel it is needed even so, since
+    // only ioredis can reach the sockets that it opens to the Sentinels.
+    const connectTimeout = options.sentinels ? CONNECT_TIMEOUT : 0;
+    this.#client = new Redis({ ...CLIENT, ...options, connectTimeout, tls });
     this.#login = { username, password, db };
     this.#server = server;
     this.#onWrongServer = onWrongServer;
@@ -124,19 +127,18 @@ export class Connection {
     const isResp3 = this.#client.options.protocol === 3;
     if (isResp3) Object.assign(this.#client.options, { username, password });
     if (!this.alive) throw translate('the connection closed', this.#server);
-    await this.#client.connect().catch(async (error) => {
+    const connecting = this.#client.connect().catch(async (error) => {
       if (/Last error: Connection is closed/.test(error.message)) await this.#checkSentinelCertificate();
       throw this.#hideToken(translate(this.#lastError ?? error, this.#server));
     });
+    await (this.#client.options.sentinels ? connecting : withinUnblocked(CONNECT_TIMEOUT, connecting, this.#giveUp));
     if (!isResp3 && (username || password)) await this.#logIn(password);
   }
 
   async open(): Promise<void> {
     const startedAt = performance.now();
     try {
-      const info = await within(OPEN_TIMEOUT, this.#greet(), () => {
-        throw translate('it does not answer', this.#server);
-      });
+      const info = await withinUnblocked(OPEN_TIMEOUT, this.#greet(), this.#giveUp);
       this.runId = info.run_id ?? this.#server;
       this.isCluster = info.cluster_enabled === '1';
       if (this.alive) this.#watch(performance.now() - startedAt);
@@ -314,6 +316,10 @@ export class Connection {
     ]);
     return Number(reached) >= replicas && isSameSet;
   }
+
+  readonly #giveUp = (): never => {
+    throw translate('it does not answer', this.#server);
+  };
 
   readonly #fail = (failure: unknown): never => {
     throw this.#translate(failure);

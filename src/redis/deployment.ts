@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { backoffDelay } from '../core/backoff.js';
 import { type AcklineError, ClosedError, ConnectionError, messageOf } from '../util/errors.js';
 import type { Logger } from '../util/logger.js';
-import { pause, within } from '../util/timers.js';
+import { pause, withinUnblocked } from '../util/timers.js';
 import { formatDuration } from '../util/units.js';
 import { Connection } from './connection.js';
 import { isRefusingWrites, isTransient, namesOtherCause } from './errors.js';
@@ -140,7 +140,7 @@ export class Deployment {
         }
       }
     };
-    return within(timeLimit, repeat(), () => {
+    return withinUnblocked(timeLimit, repeat(), () => {
       expired = true;
       const silence = `Redis at ${this.#nameOf(this.#target.seeds[0] as Address)} has not answered`;
       const cause = messageOf(lastError ?? this.trouble ?? silence).replace(/\.$/, '');

@@ -1,5 +1,5 @@
 import { type AcklineError, ConnectionError } from '../util/errors.js';
-import { within } from '../util/timers.js';
+import { withinUnblocked } from '../util/timers.js';
 import type { Connection } from './connection.js';
 
 /** Counted from the first answer, so that a distant Cluster is not taken for one that is down. */
@@ -24,7 +24,7 @@ export async function pingAll(attempts: Map<string, Promise<Connection>>): Promi
   await firstSuccess(pings.map(({ answer }) => answer));
   const errors = await Promise.all(
     pings.map(({ server, answer }) =>
-      within(LONGEST_LAG, answer, () => {
+      withinUnblocked(LONGEST_LAG, answer, () => {
         throw new ConnectionError(`Redis at ${server} does not answer`);
       }).then(
         () => undefined,

@@ -1,6 +1,6 @@
 import { ConnectionError, OptionError } from '../util/errors.js';
 import { SingleFlight } from '../util/single-flight.js';
-import { within } from '../util/timers.js';
+import { withinUnblocked } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 
 /** Gives the password that is valid now, such as a token of AWS IAM or Microsoft Entra. */
@@ -22,7 +22,7 @@ export class RenewablePassword {
   /** For a new socket, which an expired token would fail. */
   current(): Promise<string> {
     return this.#call.run(() =>
-      within(LONGEST_CALL, this.#ask(), () => {
+      withinUnblocked(LONGEST_CALL, this.#ask(), () => {
         throw new ConnectionError('The password function has not answered.');
       }),
     );

@@ -1,5 +1,5 @@
 import { messageOf } from '../util/errors.js';
-import { within } from '../util/timers.js';
+import { withinUnblocked } from '../util/timers.js';
 import { Connection } from './connection.js';
 import { translate } from './errors.js';
 import { type Info, parsePairs } from './info.js';
@@ -43,7 +43,7 @@ async function ask<T>(
   const connection = new Connection({ ...address, username, password, family, tls }, name, () => {});
   const answer = connection.connect().then(() => question(connection));
   try {
-    return await within(LONGEST_ANSWER, answer, () => {
+    return await withinUnblocked(LONGEST_ANSWER, answer, () => {
       throw translate('it does not answer', name);
     });
   } finally {

@@ -19,6 +19,32 @@ export async function within<T>(milliseconds: number, work: Promise<T>, late: ()
   }
 }
 
+const LONGEST_TICK = 250;
+/** Opening a socket takes several turns of the event loop. */
+const FEWEST_TICKS = 8;
+
+/**
+ * As `within`, for work that waits for a server. The time is counted in ticks of a timer, so a blocked event loop uses
+ * up only one of them. Replies that have arrived by the last tick are still read.
+ */
+export async function withinUnblocked<T>(milliseconds: number, work: Promise<T>, late: () => T): Promise<T> {
+  let ticks = Math.max(Math.ceil(milliseconds / LONGEST_TICK), FEWEST_TICKS);
+  let timer: NodeJS.Timeout | undefined;
+  let isOver = false;
+  const expiry = new Promise<void>((resolve) => {
+    timer = setInterval(
+      () => --ticks === 0 && setImmediate(() => isOver || resolve()),
+      Math.ceil(milliseconds / ticks),
+    );
+  });
+  try {
+    return await Promise.race([work, expiry.then(late)]);
+  } finally {
+    isOver = true;
+    clearInterval(timer);
+  }
+}
+
 /** One timer for many deadlines: it rings at the earliest, and its owner then sets it for the next. */
 export class Alarm {
   readonly #ring: () => void;
