@@ -1,5 +1,6 @@
 -- Reads, pauses and deletes schedules.
 
+local Deletions = require('schedule.deletions')
 local Durable = require('schedule.durable')
 local Tickers = require('schedule.tickers')
 local View = require('schedule.view')
@@ -7,11 +8,9 @@ local Clock = require('storage.clock')
 local Partition = require('storage.partition')
 local Schedules = require('storage.schedules')
 
-local wall, now, meta = Clock.wall, Partition.now, Partition.meta
+local wall, meta = Clock.wall, Partition.meta
 
 local Controls = {}
-
-local DELETION_REMEMBERED = 7 * 24 * 60 * 60 * 1000
 
 -- request: name, withMessage
 function Controls.read()
@@ -33,23 +32,25 @@ end
 -- request: name, paused (or nothing, to resume); next (the tick to resume with) and the timing that gave it
 function Controls.set_paused()
   local schedule = Schedules.get(request.name)
-  if not schedule or schedule.paused == request.paused then return end
-  schedule.paused = request.paused
-  if schedule.timing == request.timing then Schedules.restart(schedule, request.next) end
-  Schedules.save(request.name, schedule)
-  if not schedule.keep then Tickers.announce_change() end
+  if not schedule then return end
+  local is_changed = schedule.paused ~= request.paused
+  if is_changed then
+    schedule.paused = request.paused
+    if schedule.timing == request.timing then Schedules.restart(schedule, request.next) end
+    if not schedule.keep then Tickers.announce_change() end
+  end
+  -- A move may be about to activate this copy with a pause that it read earlier. The new version makes it read again.
+  if is_changed or schedule.suspended then Schedules.save(request.name, schedule) end
+  return { isActive = not schedule.suspended, wasSet = not is_changed }
 end
 
--- request: name
+-- request: name, isDeclared (some partition has a copy that is not kept)
 function Controls.remove()
   local schedule = Schedules.get(request.name)
-  if not schedule then return end
-  Schedules.remove(request.name, schedule)
-  if schedule.keep then return end
-  Tickers.announce_change()
-  -- The mark lets the processes that declare it tell a deletion from a loss of data.
-  Partition.expire(keys.deletedSchedules, 100, 0)
-  call('ZADD', keys.deletedSchedules, now + DELETION_REMEMBERED, request.name)
+  local is_declared_here = schedule and not schedule.keep
+  if schedule then Schedules.remove(request.name, schedule) end
+  if is_declared_here then Tickers.announce_change() end
+  if is_declared_here or request.isDeclared then Deletions.mark(request.name) end
 end
 
 Controls.remove_durably = Durable.write(Controls.remove)

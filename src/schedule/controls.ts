@@ -9,7 +9,7 @@ import { NotFoundError, OptionError, TimeoutError } from '../util/errors.js';
 import { integer, keyName, shape } from '../util/options.js';
 import controlsLua from './controls.lua';
 import { type Durably, untilDone, writeDurably } from './durable.js';
-import { type Located, locate } from './locate.js';
+import { type Copy, type Located, locate } from './locate.js';
 import { finishMove } from './move.js';
 import { type Schedule, type StoredSchedule, toSchedule, type WithMessage } from './stored.js';
 import { type Tick, TickBatch } from './ticks.js';
@@ -31,7 +31,7 @@ export interface SchedulePage {
 }
 
 const LIST = new Query<{ schedules: LuaList<StoredSchedule> }>(ON_SCHEDULES, controlsLua, 'list');
-const SET_PAUSED = new Script<unknown>(ON_SCHEDULES, controlsLua, 'set_paused');
+const SET_PAUSED = new Script<{ isActive?: boolean; wasSet?: boolean }>(ON_SCHEDULES, controlsLua, 'set_paused');
 const REMOVE = new Script<unknown>(ON_SCHEDULES, controlsLua, 'remove');
 const REMOVE_DURABLY = new Script<Durably<object>>(ON_SCHEDULES, controlsLua, 'remove_durably');
 
@@ -67,22 +67,51 @@ export async function listSchedules(topic: StoredTopic, options: unknown): Promi
   return { schedules, next: all.length > limit ? schedules.at(-1)?.name : undefined };
 }
 
-export async function pauseSchedule({ partition, schedule }: Located): Promise<void> {
-  await run(partition, SET_PAUSED, { name: schedule.name, paused: true });
+/**
+ * A move takes the pause along from the active copy, so a change to that one holds. In the middle of a move there is
+ * none, and the change is repeated until every copy is found to have it already.
+ */
+async function setPaused(found: Located, requestFor: (copy: Located) => object): Promise<void> {
+  const change = (copy: Located) => run(copy.partition, SET_PAUSED, { name: copy.schedule.name, ...requestFor(copy) });
+  if ((await change(found)).isActive) return;
+  for (;;) {
+    const copies = await locate(found.partition.topic, found.schedule.name);
+    const results = await Promise.all(copies.map(change));
+    if (results.some(({ isActive }) => isActive) || results.every(({ wasSet }) => wasSet)) return;
+  }
+}
+
+export function pauseSchedule(found: Located): Promise<void> {
+  return setPaused(found, () => ({ paused: true }));
 }
 
 /** The ticks that passed during the pause are not published. */
-export async function resumeSchedule({ partition, schedule: { name, timing }, resumeFrom }: Located): Promise<void> {
-  await run(partition, SET_PAUSED, { name, timing, next: timetableOf(JSON.parse(timing)).after(resumeFrom) });
+export function resumeSchedule(found: Located): Promise<void> {
+  return setPaused(found, ({ schedule: { timing }, resumeFrom }) => ({
+    timing,
+    next: timetableOf(JSON.parse(timing)).after(resumeFrom),
+  }));
 }
 
-/** For an operator, who must be able to stop a schedule on a server that can confirm nothing. */
-export async function removeSchedule({ partition, schedule }: Located): Promise<void> {
-  await run(partition, REMOVE, { name: schedule.name });
+/**
+ * A process that declares the schedule may be moving it to any partition, as after a rollback. So it is deleted from all
+ * of them, and each keeps a mark that refuses a copy which comes later. A kept one moves only by a new declaration.
+ */
+async function remove(found: Copy, removeFrom: (partition: Partition, request: object) => unknown): Promise<void> {
+  const { name, keep } = found.schedule;
+  const partitions = keep ? [found.partition] : found.partition.topic.partitions;
+  await Promise.all(partitions.map((partition) => removeFrom(partition, { name, isDeclared: !keep })));
 }
 
-export async function removeDurably(catalog: Catalog, partition: Partition, name: string): Promise<void> {
-  await writeDurably(catalog, partition, REMOVE_DURABLY, { name });
+/** It waits for no replica, since an operator must be able to stop a schedule on a server that can confirm nothing. */
+export function removeSchedule(found: Copy): Promise<void> {
+  return remove(found, (partition, request) => run(partition, REMOVE, request));
+}
+
+export function removeDurably(catalog: Catalog, found: Copy): Promise<void> {
+  return remove(found, (partition, request) =>
+    untilDone(partition, DEFAULT_TIMEOUT, () => writeDurably(catalog, partition, REMOVE_DURABLY, request)),
+  );
 }
 
 /** Publishes the schedule's message once more. A resend adds nothing, since the topic remembers the id. */

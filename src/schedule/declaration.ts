@@ -22,7 +22,10 @@ type Declared =
   | { status: 'full'; bytes: number; reserve?: Reserve }
   | { status: 'crowded' };
 
-type Elsewhere = { status: 'absent' | 'withdrawn' | 'outranked' | 'found'; schedule?: StoredSchedule };
+type Elsewhere = { status: 'absent' | 'deleted' | 'withdrawn' | 'outranked' | 'found'; schedule?: StoredSchedule };
+
+/** What a declaration has learnt from the other partitions. */
+type Standing = { rank: number | undefined; isDeletedElsewhere: boolean };
 
 const DECLARE = new Script<Durably<Declared>>(ON_SCHEDULES, declareLua, 'declare');
 const LOOK = new Script<Elsewhere>(ON_SCHEDULES, declareLua, 'look');
@@ -80,7 +83,7 @@ export class Declaration {
     const newer = found.find(({ status }) => status === 'outranked')?.schedule;
     if (newer) return this.#giveWayTo(newer);
 
-    const copy = await this.#takeName(found.flatMap(({ schedule }) => schedule ?? []));
+    const copy = await this.#takeName(found);
     if (!copy) return undefined;
     if (copy.partition !== this.partition) return this.#giveWayTo(copy.schedule);
     // The ticker does not have a new declaration yet, and may hear of a change before it does. One renewal covers that.
@@ -100,9 +103,13 @@ export class Declaration {
   }
 
   /** Stores a copy that outranks those elsewhere, which fire until it has room. Returns the copy that stays. */
-  async #takeName(elsewhere: StoredSchedule[]): Promise<Copy | undefined> {
+  async #takeName(found: Elsewhere[]): Promise<Copy | undefined> {
+    const elsewhere = found.flatMap(({ schedule }) => schedule ?? []);
     const highest = Math.max(0, ...elsewhere.map(({ rank }) => rank));
-    const schedule = await this.#declare(this.#topic.partitions.length > 1 ? highest + 1 : undefined);
+    const schedule = await this.#declare({
+      rank: this.#topic.partitions.length > 1 ? highest + 1 : undefined,
+      isDeletedElsewhere: found.some(({ status }) => status === 'deleted'),
+    });
     if (!schedule) return undefined;
     const copy = { partition: this.partition, schedule };
     return schedule.suspended || elsewhere.length > 0 ? finishMove(this.#catalog, this.#topic, this.name, copy) : copy;
@@ -120,13 +127,13 @@ export class Declaration {
     return replies.map(({ result }) => result);
   }
 
-  async #declare(rank: number | undefined, corrected?: number): Promise<StoredSchedule | undefined> {
+  async #declare(standing: Standing, corrected?: number): Promise<StoredSchedule | undefined> {
     const { message, ...definition } = this.#definition;
     const from = corrected ?? (await this.partition.connection()).clock.read();
     const request = {
       ...definition,
       ...this.#request,
-      rank,
+      ...standing,
       place: this.#place,
       from,
       next: timetableOf(JSON.parse(definition.timing)).after(from),
@@ -140,7 +147,7 @@ export class Declaration {
       case 'withdrawn':
         return undefined;
       case 'misdated':
-        return this.#declare(rank, result.from);
+        return this.#declare(standing, result.from);
       case 'full':
         throw await holdupForRoom(this.#catalog, this.partition, result.bytes, result.reserve);
       case 'crowded':

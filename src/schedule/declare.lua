@@ -1,6 +1,7 @@
 -- Stores a process's declaration of a schedule, unless that of a newer process counts.
 -- request: name, keep, isRenewal (the process has made this declaration before), and those of schedule.tickers
 
+local Deletions = require('schedule.deletions')
 local Durable = require('schedule.durable')
 local Tickers = require('schedule.tickers')
 local View = require('schedule.view')
@@ -14,14 +15,24 @@ local name = request.name
 
 local Declare = {}
 
--- A renewal must not undo what somebody has done since: delete the schedule, or replace it with a kept one.
-local function is_withdrawn(schedule)
-  if not request.isRenewal then
-    call('ZREM', keys.deletedSchedules, name)
-    return false
+-- A renewal must not undo what somebody has done since: replace the schedule with a kept one, or delete it.
+local function is_replaced(schedule)
+  return request.isRenewal and schedule and schedule.keep
+end
+
+local function is_deleted(schedule)
+  return request.isRenewal and not schedule and (request.isDeletedElsewhere or Deletions.is_marked(name))
+end
+
+-- Deleting a kept schedule leaves no mark, since there can be any number of them. So a declared one is marked when a
+-- kept one replaces it, or a process that had not noticed yet would put it back after the deletion.
+local function update_mark(schedule)
+  if request.isRenewal then return end
+  if not request.keep then
+    Deletions.unmark(name)
+  elseif schedule and not schedule.keep then
+    Deletions.mark(name)
   end
-  if schedule then return schedule.keep end
-  return call('ZSCORE', keys.deletedSchedules, name)
 end
 
 local function is_outranked(schedule)
@@ -47,12 +58,13 @@ end
 
 -- request: timing, missed, key, tenant, digest, bytes; from, next and isCorrected (see correct_start); declaredFor (how
 -- long ago the process first made it); place (what the schedule had before Redis lost it); rank (above that of the
--- copies elsewhere, or nothing if the topic has no other partition)
+-- copies elsewhere, or nothing if the topic has no other partition); isDeletedElsewhere
 -- ARGV[2] is the message.
 Declare.declare = Durable.write(function()
   Tickers.renew(0)
   local stored = Schedules.get(name)
-  if is_withdrawn(stored) then return { status = 'withdrawn' } end
+  if is_replaced(stored) or is_deleted(stored) then return { status = 'withdrawn' } end
+  update_mark(stored)
 
   local schedule = stored or Schedules.new(request.place or {})
   if not stored then schedule.skew, schedule.suspended = meta.skew, request.rank and true end
@@ -86,7 +98,9 @@ end)
 -- Runs on the topic's other partitions, where an earlier key or tenant may have put the schedule.
 function Declare.look()
   local schedule = Schedules.get(name)
-  if is_withdrawn(schedule) then return { status = 'withdrawn' } end
+  if is_replaced(schedule) then return { status = 'withdrawn' } end
+  if is_deleted(schedule) then return { status = 'deleted' } end
+  update_mark(schedule)
   if not schedule then return { status = 'absent' } end
   return { status = is_outranked(schedule) and 'outranked' or 'found', schedule = View.of(name, schedule) }
 end

@@ -1,6 +1,6 @@
 import type { MiddlewareStack } from '../core/middleware.js';
 import type { Topic } from '../core/topic.js';
-import { checkSchema, DEFAULT_TIMEOUT } from '../publish/draft.js';
+import { checkSchema } from '../publish/draft.js';
 import { interceptWithin } from '../publish/intercept.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
@@ -93,9 +93,7 @@ export class Scheduler {
       });
       if (!stored) return false;
       const found = await locate(stored, name);
-      for (const { partition } of found) {
-        await untilDone(partition, DEFAULT_TIMEOUT, () => removeDurably(this.#catalog, partition, name));
-      }
+      await Promise.all(found.map((copy) => removeDurably(this.#catalog, copy)));
       this.#forget(stored, name);
       return found.length > 0;
     });
