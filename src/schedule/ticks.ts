@@ -9,7 +9,8 @@ import { KB } from '../util/units.js';
 import { type Durably, holdupForRoom, writeDurably } from './durable.js';
 import { type Missed, type StoredSchedule, unpackDraft, type WithMessage } from './stored.js';
 import tickLua from './tick.lua';
-import { type Timetable, timetableOf } from './timing.js';
+import type { Timetable } from './timetable.js';
+import { timetableOf } from './timing.js';
 
 /** A message that a schedule has published. */
 export interface Tick {

@@ -1,4 +1,5 @@
 import { describe, test } from 'vitest';
+import { timetableOf } from '../../src/schedule/timing.js';
 import { startProxy, until } from '../support/index.js';
 import { caughtUp, DAY, expectEachOnce, HOUR, iso, MINUTE, moreTicks, setUp, timesOf } from './support.js';
 
@@ -81,6 +82,19 @@ suite('daylight saving', () => {
     context.expect(times).toHaveLength(3);
     context.expect(times[1]).toBe(Date.parse(row.tick));
     expectEachOnce(days, DAY);
+  });
+
+  test.for([
+    ['30 23 * * *', ['2026-03-28T01:30Z', '2026-03-29T01:00Z', '2026-03-30T00:30Z']],
+    ['30 23 * * SAT', ['2026-03-22T01:30Z', '2026-03-29T01:00Z', '2026-04-05T00:30Z']],
+    ['0,30 23 28 3 *', ['2025-03-29T01:30Z', '2026-03-29T01:00Z', '2027-03-29T00:00Z']],
+    ['30 23 * * *', ['2026-10-24T00:30Z', '2026-10-25T00:30Z', '2026-10-26T01:30Z']],
+    ['*/30 23 * * *', ['2026-03-28T01:30Z', '2026-03-30T00:00Z', '2026-03-30T00:30Z']],
+  ])('%s keeps to the rules where the clocks change at midnight: %s', ([cron, ticks], { expect }) => {
+    const { after, before } = timetableOf({ cron, timeZone: 'America/Nuuk' });
+    const times = ticks.map(Date.parse);
+    expect(times.slice(0, -1).map(after)).toEqual(times.slice(1));
+    expect(times.slice(1).map(before)).toEqual(times.slice(0, -1));
   });
 
   test('a list of times of day fires each once, too', async (context) => {
