@@ -13,7 +13,7 @@ export interface BatchHeader {
   resendFor: number;
   /** How many replicas the confirm waits for, to be stored as the topic's level. */
   replicas: number | undefined;
-  /** The number was chosen by `'auto'`, and so must not be below the stored one. */
+  /** `'auto'` chose `replicas`, so Redis refuses the batch as `'weak'` if the topic's stored level is higher. */
   auto: boolean;
   reserve: Reserve;
   /**

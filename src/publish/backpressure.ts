@@ -4,60 +4,60 @@ import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
 import { AcklineError, BackpressureError } from '../util/errors.js';
 import { formatSize } from '../util/units.js';
-import { describeLargestHolder, type Occupant } from './holders.js';
+import { describeLargestUse, type PartitionUsage } from './space-usage.js';
 
 /** Expires and trims all that a partition can do without, and returns what is left. */
-async function reclaim(partition: Partition, wanted: number, reserve?: Reserve): Promise<Occupant> {
+async function reclaim(partition: Partition, wanted: number, reserve?: Reserve): Promise<PartitionUsage> {
   const groups = await expireInGroups(partition);
   return { partition, groups, ...(await trimPartition(partition, wanted, reserve)) };
 }
 
 /** The history of any partition on the same server may be what fills it. */
-async function reclaimNeighbours(catalog: Catalog, own: Partition, wanted: number): Promise<Occupant[]> {
+async function reclaimNeighbours(catalog: Catalog, own: Partition, wanted: number): Promise<PartitionUsage[]> {
   const server = await own.connection();
-  const occupants: Occupant[] = [];
+  const usages: PartitionUsage[] = [];
   for (const name of await catalog.names()) {
     try {
       for (const partition of (await catalog.find(name)).partitions) {
         if (partition === own || (await partition.connection()) !== server) continue;
-        occupants.push(await reclaim(partition, wanted));
+        usages.push(await reclaim(partition, wanted));
       }
     } catch (error) {
       // A topic that is gone, out of reach or not this user's must not fail another's publishes.
       if (!(error instanceof AcklineError)) throw error;
     }
   }
-  return occupants;
+  return usages;
 }
 
-function topicFull(own: Occupant): BackpressureError {
+function topicFull(own: PartitionUsage): BackpressureError {
   const { topic, index } = own.partition;
   const name = `"${topic.name}"${(topic.listing.settings.partitions ?? 1) > 1 ? ` (partition ${index})` : ''}`;
   return new BackpressureError(
     `Topic ${name} is full, at ${formatSize(own.usedBytes)} of ${formatSize(own.maxBytes)}, of which the last tenth ` +
-      `is kept for handlers. ${describeLargestHolder([own])}. Or raise maxBytes.`,
+      `is kept for handlers. ${describeLargestUse([own])}. Or raise maxBytes.`,
   );
 }
 
-const bytesOf = (occupants: Occupant[]): number => occupants.reduce((sum, { usedBytes }) => sum + usedBytes, 0);
+const bytesOf = (usages: PartitionUsage[]): number => usages.reduce((sum, { usedBytes }) => sum + usedBytes, 0);
 
-function whatFillsServer(occupants: Occupant[], usedMemory: number): string {
-  if (bytesOf(occupants) < usedMemory / 2) {
+function whatFillsServer(usages: PartitionUsage[], usedMemory: number): string {
+  if (bytesOf(usages) < usedMemory / 2) {
     return (
-      `The topics under this prefix hold only ${formatSize(bytesOf(occupants))}. The rest is keys that are not ` +
+      `The topics under this prefix hold only ${formatSize(bytesOf(usages))}. The rest is keys that are not ` +
       "Ackline's, another prefix, or Redis's own buffers: delete keys, or move them to another server"
     );
   }
-  const topics = new Map<string, Occupant[]>();
-  for (const occupant of occupants) {
-    const { name } = occupant.partition.topic;
-    topics.set(name, [...(topics.get(name) ?? []), occupant]);
+  const topics = new Map<string, PartitionUsage[]>();
+  for (const usage of usages) {
+    const { name } = usage.partition.topic;
+    topics.set(name, [...(topics.get(name) ?? []), usage]);
   }
   const [name, largest] = [...topics].reduce((a, b) => (bytesOf(b[1]) > bytesOf(a[1]) ? b : a));
-  return `Its largest topic is "${name}", at ${formatSize(bytesOf(largest))}. ${describeLargestHolder(largest)}`;
+  return `Its largest topic is "${name}", at ${formatSize(bytesOf(largest))}. ${describeLargestUse(largest)}`;
 }
 
-function serverFull(own: Occupant, neighbours: Occupant[], wanted: number): BackpressureError {
+function serverFull(own: PartitionUsage, neighbours: PartitionUsage[], wanted: number): BackpressureError {
   const { usedMemory, maxmemory } = own;
   const fill = `${formatSize(usedMemory)} of ${formatSize(maxmemory)}`;
   // What the server uses may include the buffer that the write itself came in.
@@ -67,8 +67,8 @@ function serverFull(own: Occupant, neighbours: Occupant[], wanted: number): Back
         'a message several times over while it arrives. Publish smaller messages, or raise maxmemory.',
     );
   }
-  const holder = whatFillsServer([own, ...neighbours], usedMemory);
-  return new BackpressureError(`Redis is near its maxmemory, at ${fill}. ${holder}. Or raise maxmemory.`);
+  const largest = whatFillsServer([own, ...neighbours], usedMemory);
+  return new BackpressureError(`Redis is near its maxmemory, at ${fill}. ${largest}. Or raise maxmemory.`);
 }
 
 /** Why publishes are late when room is found each time, but only a little. */
@@ -81,8 +81,8 @@ export function shortOfRoom({ topic }: Partition): BackpressureError {
 
 /** A server that is shared with a cache is always full, and makes room by evicting keys that have an expiry. */
 async function fitsByEviction(
-  own: Occupant,
-  neighbours: Occupant[],
+  own: PartitionUsage,
+  neighbours: PartitionUsage[],
   wanted: number,
   reserve: Reserve,
 ): Promise<boolean> {

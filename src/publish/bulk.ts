@@ -14,7 +14,7 @@ const SLICE_BYTES = 4 * MB;
 /** A message in middleware holds many objects. Few are kept at a time, so that Node's quick collections free them. */
 const CHECKED_SLICE = 250;
 const MOST_UNCONFIRMED_BYTES = 16 * MB;
-/** While nothing is confirmed, this is how often the call looks whether it is in the way of other messages. */
+/** While nothing is confirmed, the call checks this often whether it holds up other messages. */
 const LOOK_EVERY = 50;
 const RESULTS_A_TURN = 10_000;
 

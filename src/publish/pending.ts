@@ -2,8 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { CurrentRun } from '../core/current-run.js';
 import type { Outgoing } from '../storage/envelope.js';
 import { type AcklineError, BackpressureError, copyError } from '../util/errors.js';
-import { Condition } from '../util/timers.js';
-import { formatSize, MB } from '../util/units.js';
+import type { PublishBuffer } from './buffer.js';
 
 /** What a confirmed publish returns. */
 export interface Receipt {
@@ -11,54 +10,6 @@ export interface Receipt {
   id: string;
   /** True if the id had been seen within `dedupWindow`, so that no message was added. */
   duplicate: boolean;
-}
-
-const BUFFER_LIMIT = 256 * MB;
-/** Handlers may have this much unconfirmed even when other publishes have filled the buffer. */
-const HANDLERS_LIMIT = 64 * MB;
-/** The memory that a waiting message takes beyond its own bytes. */
-const PENDING_BYTES = 256;
-
-/** What a bus holds that is not confirmed yet. */
-export class Backlog {
-  readonly #changed = new Condition();
-  #bytes = 0;
-  #handlerBytes = 0;
-  /** Calls of `publishMany` that have items left to read. */
-  #openCalls = 0;
-
-  /** A call is taken whole or not at all: its messages are in the caller's memory already. */
-  requireRoom(run: CurrentRun | undefined): void {
-    if (this.#bytes < BUFFER_LIMIT || (run && this.#handlerBytes < HANDLERS_LIMIT)) return;
-    const error = new BackpressureError(
-      `This process has ${formatSize(BUFFER_LIMIT)} of messages waiting for Redis. Await some publishes before making more.`,
-    );
-    throw Object.assign(error, { mayHaveBeenWritten: false });
-  }
-
-  add({ bytes }: Outgoing, run: CurrentRun | undefined): void {
-    this.#bytes += bytes + PENDING_BYTES;
-    if (run) this.#handlerBytes += bytes + PENDING_BYTES;
-  }
-
-  remove({ bytes }: Outgoing, run: CurrentRun | undefined): void {
-    this.#bytes -= bytes + PENDING_BYTES;
-    if (run) this.#handlerBytes -= bytes + PENDING_BYTES;
-    if (this.#bytes === 0) this.#changed.check();
-  }
-
-  /** Counts as not empty until the function that it returns is called. */
-  expectMore(): () => void {
-    this.#openCalls++;
-    return () => {
-      this.#openCalls--;
-      this.#changed.check();
-    };
-  }
-
-  emptied(): Promise<void> {
-    return this.#changed.until(() => this.#bytes === 0 && this.#openCalls === 0);
-  }
 }
 
 let spareIds: { prefix: string; used: number } | undefined;
@@ -95,18 +46,18 @@ export class Pending {
   /** It is a request whose group is still being looked up. */
   isIncomplete = false;
   isSettled = false;
-  /** It is far down the list of a `publishMany`. */
+  /** It is far down the list of a `publishMany`, so its error is made the cheap way; see `oneOfManyFailures`. */
   isOneOfMany = false;
 
   /** The run of the handler that published it, if one did. */
   readonly #run: CurrentRun | undefined;
   #hasWaitedForRoom = false;
-  readonly #backlog: Backlog;
+  readonly #buffer: PublishBuffer;
   readonly #resolve: (receipt: Receipt) => void;
   readonly #reject: (error: AcklineError) => void;
 
   constructor(
-    backlog: Backlog,
+    buffer: PublishBuffer,
     outgoing: Outgoing,
     id: string | undefined,
     deadline: number,
@@ -119,18 +70,18 @@ export class Pending {
     this.id = id;
     this.deadline = deadline;
     this.#run = run;
-    this.#backlog = backlog;
+    this.#buffer = buffer;
     this.#resolve = resolve;
     this.#reject = reject;
-    backlog.add(outgoing, run);
+    buffer.add(outgoing, run);
   }
 
-  /** The lines in which it must keep its place: its key's and its timer's. Both belong to its tenant. */
-  get lines(): string[] {
+  /** It must not overtake an earlier message that has one of these: its key and its timer, each within its tenant. */
+  get orderKeys(): string[] {
     const { key, timer, tenant, isCancel } = this.outgoing;
-    const lines = timer ? [JSON.stringify({ tenant, timer })] : [];
-    if (key && !isCancel) lines.push(JSON.stringify({ tenant, key }));
-    return lines;
+    const keys = timer ? [JSON.stringify({ tenant, timer })] : [];
+    if (key && !isCancel) keys.push(JSON.stringify({ tenant, key }));
+    return keys;
   }
 
   /** Whether the handler that published it is still running. */
@@ -146,9 +97,9 @@ export class Pending {
   /** Takes what middleware has made of the message. */
   replace(outgoing: Outgoing): void {
     if (this.isSettled) return;
-    // In this order the backlog is never empty in between, which would let `close` go on.
-    this.#backlog.add(outgoing, this.#run);
-    this.#backlog.remove(this.outgoing, this.#run);
+    // In this order the buffer is never empty in between, which would let `close` go on.
+    this.#buffer.add(outgoing, this.#run);
+    this.#buffer.remove(this.outgoing, this.#run);
     this.outgoing = outgoing;
   }
 
@@ -179,7 +130,7 @@ export class Pending {
   #settle(cause?: AcklineError): boolean {
     if (this.isSettled) return false;
     this.isSettled = true;
-    this.#backlog.remove(this.outgoing, this.#run);
+    this.#buffer.remove(this.outgoing, this.#run);
     // After a failure for lack of room the note stays, since it is why the run fails.
     if (this.#hasWaitedForRoom && !(cause instanceof BackpressureError)) this.#run?.noteWaitingForRoom(undefined);
     return true;

@@ -10,10 +10,11 @@ import { AcklineError, type BackpressureError, messageOf, NotFoundError, ServerE
 import { KB, MINUTE } from '../util/units.js';
 import { makeRoom, shortOfRoom } from './backpressure.js';
 import { type Attempt, Batch } from './batch.js';
-import { findLoan, LOAN_LIFE } from './loans.js';
+import { Holdup } from './holdup.js';
 import type { Pending } from './pending.js';
-import { findRoute, Holdup, type Route } from './route.js';
+import { findRoute, type Route } from './route.js';
 import { SendQueue } from './send-queue.js';
+import { findLoan, LOAN_LIFE } from './shared-reserve.js';
 
 /** Redis keeps the results of this many batches for each producer. */
 const BATCHES_IN_FLIGHT = 2;
@@ -166,7 +167,7 @@ export class Producer {
 
   #fill(): void {
     while (this.#queue.ready.length > 0 && this.#batches.length < BATCHES_IN_FLIGHT && this.#isRouted()) {
-      // Order holds only within one producer id, so the next waits for the last batch of this one.
+      // Redis orders batches only within one producer id, so a new id waits for the last batch of the old one.
       if (this.#batches.length > 0 && performance.now() >= this.#idExpires) return;
       this.#sendNext();
     }
@@ -268,7 +269,7 @@ export class Producer {
     }
     this.#queue.release();
     this.#isReserveFull = false;
-    // As for a new message, this must not come between two steps of the loop that sends batches.
+    // It waits a tick, as a new message does, so that it cannot come between two steps of the loop that sends batches.
     process.nextTick(() => this.flush());
   }
 
@@ -278,7 +279,7 @@ export class Producer {
     process.nextTick(() => this.flush());
   }
 
-  /** Throws a `Holdup` unless a ready message fits. */
+  /** Throws a `Holdup` unless a ready message fits in the reserve. */
   async #requireReserve(): Promise<void> {
     this.#holdBack();
     const { first } = this.#queue.ready;

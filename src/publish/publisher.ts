@@ -7,6 +7,7 @@ import { type Draft, encode, encodeCancel } from '../storage/envelope.js';
 import { onAbort } from '../util/abort.js';
 import { AcklineError, ClosedError, OptionError } from '../util/errors.js';
 import type { Deadline } from '../util/timers.js';
+import { PublishBuffer } from './buffer.js';
 import { Bulk } from './bulk.js';
 import {
   checkSchema,
@@ -18,7 +19,7 @@ import {
   toDraft,
 } from './draft.js';
 import { type Interception, intercept } from './intercept.js';
-import { Backlog, Pending, type Receipt } from './pending.js';
+import { Pending, type Receipt } from './pending.js';
 import { type Place, TopicPublisher } from './topic-publisher.js';
 
 type Prepare = (item: unknown) => unknown;
@@ -30,7 +31,7 @@ export type RequestFields = Required<Pick<Draft, 'ask' | 'track'>>;
 export class Publisher {
   readonly middleware: MiddlewareStack;
   readonly #catalog: Catalog;
-  readonly #backlog = new Backlog();
+  readonly #buffer = new PublishBuffer();
   readonly #topics = new Map<string, TopicPublisher>();
   readonly #dueWatcher = new DueWatcher();
   #isClosed = false;
@@ -82,7 +83,7 @@ export class Publisher {
     const deadline = performance.now() + timeout;
     const [bulk, publisher] = [new Bulk(items), this.#publisherOf(topic.name)];
     const place = publisher.reserve(topic, { deadline, stop: (cause) => bulk.stop(cause) });
-    const noteEnd = this.#backlog.expectMore();
+    const noteEnd = this.#buffer.expectMore();
     const receipts = bulk.run({
       send: (item, settle) => {
         const options = readItem(prepare(item), 'message');
@@ -105,7 +106,7 @@ export class Publisher {
     let cancel!: Pending;
     const receipt = new Promise<Receipt>((resolve, reject) => {
       const [outgoing, deadline] = [encodeCancel(timer, address), performance.now() + timeout];
-      cancel = new Pending(this.#backlog, outgoing, undefined, deadline, run, resolve, reject);
+      cancel = new Pending(this.#buffer, outgoing, undefined, deadline, run, resolve, reject);
       this.#publisherOf(topic.name).add(topic, cancel);
     });
     // Redis reports a cancel that changed nothing as it does a duplicate.
@@ -115,7 +116,7 @@ export class Publisher {
   /** Waits for what has been published to be confirmed, and fails what is not by then. */
   async close(deadline: Deadline): Promise<void> {
     this.#isClosed = true;
-    await deadline.allow(this.#backlog.emptied());
+    await deadline.allow(this.#buffer.emptied());
     const cause = new ClosedError('The bus was closed before the publish was confirmed.');
     for (const topic of this.#topics.values()) topic.close(cause);
     this.#dueWatcher.clear();
@@ -124,7 +125,7 @@ export class Publisher {
   #admit(signal: AbortSignal | undefined, run: CurrentRun | undefined): void {
     if (this.#isClosed) throw new ClosedError('The bus is closed');
     if (signal?.aborted) throw Object.assign(aborted(signal), { mayHaveBeenWritten: false });
-    this.#backlog.requireRoom(run);
+    this.#buffer.requireRoom(run);
   }
 
   #enqueue(
@@ -141,7 +142,7 @@ export class Publisher {
     let changed: Promise<Draft> | undefined;
     if (this.middleware.publish.length > 0) {
       const receipt = new Promise<Receipt>((confirm, fail) => {
-        message = new Pending(this.#backlog, encode(draft), draft.id, deadline, run, confirm, fail);
+        message = new Pending(this.#buffer, encode(draft), draft.id, deadline, run, confirm, fail);
       });
       receipt.then(resolve, reject);
       // The message takes its place before any middleware runs, so it has its turn and its deadline like any other.
@@ -150,7 +151,7 @@ export class Publisher {
     } else {
       const checking = checkSchema(topic, draft);
       const publisher = this.#publisherOf(topic.name);
-      message = new Pending(this.#backlog, encode(draft), draft.id, deadline, run, resolve, reject);
+      message = new Pending(this.#buffer, encode(draft), draft.id, deadline, run, resolve, reject);
       if (checking) publisher.holdUntil(message, checking);
       publisher.add(topic, message, place);
     }

@@ -1,4 +1,4 @@
-import { tooFewReplicas } from '../redis/durability.js';
+import { rulesOutFailover, tooFewReplicas } from '../redis/durability.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
 import { ON_PARTITION, Script } from '../storage/script.js';
@@ -18,9 +18,7 @@ export async function replicate(
   runId: string,
   replicas: number,
 ): Promise<void> {
-  // These two levels also rule out a Sentinel failover.
-  const isWary = catalog.durability === 'auto' || catalog.durability === 'replica';
-  const { connection } = await findRoute(partition, isWary ? 'replica' : { replicas });
+  const { connection } = await findRoute(partition, rulesOutFailover(catalog.durability) ? 'replica' : { replicas });
   if (connection.runId !== runId) throw new ConnectionError('Redis has failed over');
   const [, isReplicated] = await Promise.all([partition.call(connection, TOUCH, {}), connection.replicated(replicas)]);
   if (!isReplicated) throw tooFewReplicas(replicas, 'the write has not reached that many');

@@ -6,6 +6,7 @@ import {
   evictionRisk,
   inspectSafety,
   notDurable,
+  rulesOutFailover,
   type ServerSafety,
   tooFewReplicas,
 } from '../redis/durability.js';
@@ -13,8 +14,8 @@ import { replicaSetVersion } from '../redis/info.js';
 import type { Catalog } from '../storage/catalog.js';
 import { Keys } from '../storage/keys.js';
 import type { Partition } from '../storage/partition.js';
-import { brand } from '../util/brand.js';
-import { type AcklineError, ConnectionError, DurabilityError } from '../util/errors.js';
+import { ConnectionError, DurabilityError } from '../util/errors.js';
+import { Holdup } from './holdup.js';
 
 /** A connection to a server that meets the bus's durability level. */
 export interface Route {
@@ -23,19 +24,6 @@ export interface Route {
   replicas: number;
   /** The server's settings can change, so the route is checked again after this time. */
   expires: number;
-}
-
-/** Publishing has to wait, and `cause` is the error to give if it waits in vain. */
-export class Holdup extends Error {
-  static {
-    brand(Holdup, 'Holdup');
-  }
-  override readonly cause: AcklineError;
-
-  constructor(cause: AcklineError) {
-    super(cause.message);
-    this.cause = cause;
-  }
 }
 
 const ROUTE_LIFE = 2000;
@@ -73,7 +61,7 @@ async function examine(redis: Deployment, connection: Connection, durability: Du
     redis.dropConnection(connection);
     throw new ConnectionError('This Redis is a replica, and takes no writes');
   }
-  if (redis.kind === 'sentinel' && (durability === 'auto' || durability === 'replica')) {
+  if (redis.kind === 'sentinel' && rulesOutFailover(durability)) {
     await trustReplicas(redis, connection, safety);
   }
   return safety;

@@ -22,10 +22,10 @@ export class SendQueue {
   add(message: Pending): void {
     if (!this.#waitlist) {
       this.ready.push(message);
-    } else if (message.outgoing.isCancel && !this.#waitlist.has(message.lines)) {
+    } else if (message.outgoing.isCancel && !this.#waitlist.has(message.orderKeys)) {
       this.ready.push(message);
     } else if (message.isFromHandler) {
-      for (const earlier of this.#waitlist.take(message.lines)) this.ready.push(earlier);
+      for (const earlier of this.#waitlist.take(message.orderKeys)) this.ready.push(earlier);
       this.ready.push(message);
     } else {
       this.#waitlist.add(message);
@@ -77,11 +77,11 @@ export class SendQueue {
 
   /** Moves the ready messages that match to the back, together with the later ones that have their keys or timers. */
   #postpone(matches: (message: Pending) => boolean): void {
-    const closed = new Set<string>();
+    const postponedKeys = new Set<string>();
     const postponed = this.ready.extract((message) => {
-      const { lines } = message;
-      const isPostponed = lines.some((line) => closed.has(line)) || matches(message);
-      if (isPostponed) for (const line of lines) closed.add(line);
+      const { orderKeys } = message;
+      const isPostponed = orderKeys.some((key) => postponedKeys.has(key)) || matches(message);
+      if (isPostponed) for (const key of orderKeys) postponedKeys.add(key);
       return isPostponed;
     });
     for (const message of postponed) this.ready.push(message);

@@ -26,7 +26,7 @@ interface Source {
   stop(cause: AcklineError): void;
 }
 
-/** Messages that follow each other in the order of calls. While it has a source, no later message is handed over. */
+/** A run of messages in call order. While its `source` may add more, no later message goes to a producer. */
 export interface Place {
   declaration: Declaration;
   messages: Queue<Pending>;
@@ -139,7 +139,7 @@ export class TopicPublisher {
     for (const message of this.#allProducers().flatMap((producer) => producer.unsettled())) message.fail(cause);
   }
 
-  /** Gives itself up if it has no topic and no messages. Otherwise it looks again at their deadline. */
+  /** Lets the bus drop it if its topic is gone and it has no messages. It is called again at each deadline. */
   retireIfUnused(): void {
     if (this.#stored?.isDeleted === false || this.#isOpening) return;
     const isWaiting = ({ source, messages }: Place): boolean => source !== undefined || messages.length > 0;
@@ -198,8 +198,8 @@ export class TopicPublisher {
   /** Sets a message aside if it is an incomplete request, or has to stay behind one. Returns whether it did. */
   #trySetAside(message: Pending, declaration: Declaration): boolean {
     const keys = this.#setAsideKeys;
-    if (!message.isIncomplete && !(keys.size > 0 && message.lines.some((key) => keys.has(key)))) return false;
-    for (const key of message.lines) keys.add(key);
+    if (!message.isIncomplete && !(keys.size > 0 && message.orderKeys.some((key) => keys.has(key)))) return false;
+    for (const key of message.orderKeys) keys.add(key);
     if (this.#setAside.at(-1)?.declaration !== declaration) this.#setAside.push(newPlace(declaration));
     this.#setAside.at(-1)?.messages.push(message);
     return true;

@@ -2,35 +2,35 @@ import type { Pending } from './pending.js';
 
 /** The messages that wait for room in a full partition, in call order, while others overtake them. */
 export class Waitlist {
-  /** Each with its place in the order of calls. */
+  /** Each with its position in the order of calls. */
   readonly #messages = new Map<Pending, number>();
   #added = 0;
-  /** Made only once a message that has a line tries to overtake. */
-  #byLine: Map<string, Pending[]> | undefined;
+  /** By order key. It is built only once a message that has one tries to overtake. */
+  #byKey: Map<string, Pending[]> | undefined;
 
   add(message: Pending): void {
     this.#messages.set(message, this.#added++);
-    if (this.#byLine) addToLines(this.#byLine, message);
+    if (this.#byKey) addToIndex(this.#byKey, message);
   }
 
-  /** Whether a message waits in one of these lines. */
-  has(lines: readonly string[]): boolean {
-    return lines.some((line) => this.#lines().has(line));
+  /** Whether a waiting message has one of these order keys. */
+  has(keys: readonly string[]): boolean {
+    return keys.some((key) => this.#index().has(key));
   }
 
-  /** Removes the messages in these lines, and in the other lines that those stand in, and returns them in order. */
-  take(lines: readonly string[]): Pending[] {
+  /** Removes the messages with these order keys, then those with their other keys, and returns them all in order. */
+  take(keys: readonly string[]): Pending[] {
     const taken: [Pending, number][] = [];
-    const wanted = new Set(lines);
-    for (const line of wanted) {
-      for (const message of this.#lines().get(line) ?? []) {
-        const place = this.#messages.get(message);
-        if (place === undefined) continue;
+    const wanted = new Set(keys);
+    for (const key of wanted) {
+      for (const message of this.#index().get(key) ?? []) {
+        const position = this.#messages.get(message);
+        if (position === undefined) continue;
         this.#messages.delete(message);
-        taken.push([message, place]);
-        for (const other of message.lines) wanted.add(other);
+        taken.push([message, position]);
+        for (const other of message.orderKeys) wanted.add(other);
       }
-      this.#lines().delete(line);
+      this.#index().delete(key);
     }
     return taken.sort((a, b) => a[1] - b[1]).map(([message]) => message);
   }
@@ -43,23 +43,23 @@ export class Waitlist {
 
   unsettled(): Pending[] {
     for (const message of this.#messages.keys()) if (message.isSettled) this.#messages.delete(message);
-    this.#byLine = undefined;
+    this.#byKey = undefined;
     return [...this.#messages.keys()];
   }
 
-  #lines(): Map<string, Pending[]> {
-    if (!this.#byLine) {
-      this.#byLine = new Map();
-      for (const message of this.#messages.keys()) addToLines(this.#byLine, message);
+  #index(): Map<string, Pending[]> {
+    if (!this.#byKey) {
+      this.#byKey = new Map();
+      for (const message of this.#messages.keys()) addToIndex(this.#byKey, message);
     }
-    return this.#byLine;
+    return this.#byKey;
   }
 }
 
-function addToLines(byLine: Map<string, Pending[]>, message: Pending): void {
-  for (const line of message.lines) {
-    const earlier = byLine.get(line);
+function addToIndex(byKey: Map<string, Pending[]>, message: Pending): void {
+  for (const key of message.orderKeys) {
+    const earlier = byKey.get(key);
     if (earlier) earlier.push(message);
-    else byLine.set(line, [message]);
+    else byKey.set(key, [message]);
   }
 }

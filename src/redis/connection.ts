@@ -231,7 +231,7 @@ export class Connection {
     if (!this.alive) return;
     this.alive = false;
     this.#watchdog?.stop();
-    // Its link keeps a closed connection, whose listeners would keep a bus in memory that the program has dropped.
+    // The link still refers to a closed connection, so its listeners would keep a dropped bus in memory.
     this.#listeners.clear();
     this.#client.disconnect();
     this.#client.stream?.destroy();
@@ -293,7 +293,7 @@ export class Connection {
     this.#client.stream.ref();
   }
 
-  /** Servers and proxies close a socket that is idle, or whose process is frozen, and a call may cross that close. */
+  /** Servers and proxies close sockets that are idle, and a call may be sent just then. That is no outage to report. */
   #isCloseRoutine(): boolean {
     if (!this.#isInUse || this.#watchdog?.isInDoubt) return true;
     return !this.isListening && performance.now() - this.#heardAt > SHORTEST_IDLE;

@@ -16,6 +16,9 @@ export const durability: Reader<Durability> = (value, name) =>
     ? { replicas: required(shape({ replicas: integer(1, 16) })(value, name).replicas, `${name}.replicas`) }
     : oneOf('auto', 'fsync', 'replica', 'unchecked')(value, name);
 
+/** Whether, under Sentinel, this level confirms nothing until a failover has been ruled out. */
+export const rulesOutFailover = (level: Durability): boolean => level === 'auto' || level === 'replica';
+
 /** What a server does to keep, or lose, its data. */
 export interface ServerSafety {
   info: Info;

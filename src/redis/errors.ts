@@ -30,7 +30,7 @@ export const refusedLogin = (server: string): PermissionError =>
 export const isLoggedOut = (error: unknown): boolean =>
   /^(NOAUTH|ERR Protocol error: unauthenticated)/.test(messageOf(error));
 
-/** ioredis's own error is left behind, since it carries the command's arguments. */
+/** ioredis's own error is not kept as the cause, since it carries the command's arguments. */
 export function translate(error: unknown, server: string): AcklineError {
   const message = messageOf(error) || ((error as NodeJS.ErrnoException).code ?? 'unknown error');
   if (REFUSED_LOGIN.test(message)) return refusedLogin(server);

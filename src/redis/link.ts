@@ -15,7 +15,7 @@ export interface LinkObserver {
   failed(cause: AcklineError): void;
 }
 
-/** A succession of connections to one place. It connects when asked, and all who ask share the attempt. */
+/** One connection to a server, which is replaced on demand once it has ended. Callers share the attempt to open it. */
 export class Link {
   readonly #create: () => Connection;
   readonly #observer: LinkObserver;

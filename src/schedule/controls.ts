@@ -1,5 +1,5 @@
 import { DEFAULT_TIMEOUT } from '../publish/draft.js';
-import { Holdup } from '../publish/route.js';
+import { Holdup } from '../publish/holdup.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
 import { ON_SCHEDULES, scheduleKeys } from '../storage/schedule-keys.js';

@@ -95,7 +95,7 @@ export class Declaration {
     return copy.schedule;
   }
 
-  /** This partition is not told when a process that declares on another ends, so the declaration is tried again. */
+  /** A newer process's copy on another partition counts. Nothing announces its end here, so this tries again soon. */
   #giveWayTo(schedule: StoredSchedule): StoredSchedule {
     [this.dueAt, this.renewAt, this.#place] = [Infinity, performance.now() + SECOND, placeOf(schedule)];
     this.#storedAt ??= performance.now();

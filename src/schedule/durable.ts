@@ -1,6 +1,7 @@
 import type { Reserve } from '../maintenance/trim.js';
 import { makeRoom, shortOfRoom } from '../publish/backpressure.js';
-import { findRoute, Holdup } from '../publish/route.js';
+import { Holdup } from '../publish/holdup.js';
+import { findRoute } from '../publish/route.js';
 import type { Argument } from '../redis/connection.js';
 import { tooFewReplicas } from '../redis/durability.js';
 import type { Catalog } from '../storage/catalog.js';

@@ -1,4 +1,4 @@
-import { Holdup } from '../publish/route.js';
+import { Holdup } from '../publish/holdup.js';
 import { describeOverdue, type Overdue } from '../stats/schedule-report.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';

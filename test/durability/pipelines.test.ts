@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { topic } from '../../src/index.js';
-import { findLoan } from '../../src/publish/loans.js';
+import { findLoan } from '../../src/publish/shared-reserve.js';
 import { catalogOf } from '../../src/storage/catalog.js';
 import { commandsOf } from '../cost/support.js';
 import { drained, openBus, untilStats } from '../support/bus.js';

@@ -3,19 +3,19 @@ import type { Partition } from '../storage/partition.js';
 import { formatSize } from '../util/units.js';
 
 /** What a partition still stores after everything that may be freed has been. */
-export interface Occupant extends Usage {
+export interface PartitionUsage extends Usage {
   partition: Partition;
   groups: GroupHolding[];
 }
 
 /** Something that takes up space. In its description, the size goes between `who` and `what`. */
-interface Holder {
+interface SpaceUse {
   who: string;
   bytes: number;
   what: string;
 }
 
-function groupHolders({ groups, neededBy, streamBytes, partition }: Occupant): Holder[] {
+function usesByGroups({ groups, neededBy, streamBytes, partition }: PartitionUsage): SpaceUse[] {
   return groups.flatMap(({ group, backlog, failures, idempotency, steps, results }) => {
     const who = `Group "${group}" holds`;
     // Entries that a group has read and not settled keep the stream from being trimmed, as unread ones do.
@@ -35,7 +35,7 @@ function groupHolders({ groups, neededBy, streamBytes, partition }: Occupant): H
 }
 
 /** The stream's entries, where something other than one of Ackline's groups keeps them. */
-function streamHolders({ groups, neededBy, streamBytes: bytes, partition }: Occupant): Holder[] {
+function usesOfStream({ groups, neededBy, streamBytes: bytes, partition }: PartitionUsage): SpaceUse[] {
   if (!partition.limits.trims) {
     const settled = bytes - Math.max(0, ...groups.map(({ backlog }) => backlog));
     const what = 'of entries, and is trimmed only if asked: give the topic a history';
@@ -49,11 +49,11 @@ function streamHolders({ groups, neededBy, streamBytes: bytes, partition }: Occu
   return [{ who: 'It has no group, so its', bytes, what: 'of messages are never settled: subscribe to it' }];
 }
 
-function holdersIn(occupant: Occupant): Holder[] {
-  const { delayedBytes, idBytes, receiptBytes, scheduleBytes } = occupant;
+function usesIn(usage: PartitionUsage): SpaceUse[] {
+  const { delayedBytes, idBytes, receiptBytes, scheduleBytes } = usage;
   return [
-    ...streamHolders(occupant),
-    ...groupHolders(occupant),
+    ...usesOfStream(usage),
+    ...usesByGroups(usage),
     { who: 'Delayed messages hold', bytes: delayedBytes, what: 'until they are due: delay fewer, or for less long' },
     { who: 'Remembered ids hold', bytes: idBytes, what: "for the topic's dedupWindow: shorten it" },
     { who: 'Receipts for the outbox hold', bytes: receiptBytes, what: 'until a relay collects them: start the relay' },
@@ -62,9 +62,9 @@ function holdersIn(occupant: Occupant): Holder[] {
 }
 
 /** Says what holds the most in these partitions of one topic, and what to do about it. */
-export function describeLargestHolder(occupants: Occupant[]): string {
-  const totals = new Map<string, Holder>();
-  for (const { who, bytes, what } of occupants.flatMap(holdersIn)) {
+export function describeLargestUse(usages: PartitionUsage[]): string {
+  const totals = new Map<string, SpaceUse>();
+  for (const { who, bytes, what } of usages.flatMap(usesIn)) {
     totals.set(who + what, { who, what, bytes: bytes + (totals.get(who + what)?.bytes ?? 0) });
   }
   const { who, bytes, what } = [...totals.values()].reduce((a, b) => (b.bytes > a.bytes ? b : a));

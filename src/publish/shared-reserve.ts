@@ -1,5 +1,5 @@
-// Handlers' messages fall unevenly on partitions, so one could fill up for good while the topic has room. It therefore
-// borrows from the room that the others keep for handlers. Amounts are shares of what one partition keeps.
+// Handlers' messages fall unevenly on partitions, so one could use up its reserve for good while the topic has room. It
+// therefore borrows from the reserves of the others. Amounts are in units of one partition's reserve.
 
 import { trimPartition } from '../maintenance/trim.js';
 import type { Parent, Partition } from '../storage/partition.js';
@@ -7,16 +7,16 @@ import { SingleFlight } from '../util/single-flight.js';
 import { within } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 
-/** What partitions have to spare is asked again after this long, so a loan holds no longer. */
+/** After this long a loan ends, and the partitions are asked again what they have to spare. */
 export const LOAN_LIFE = SECOND;
 /** Room for the largest batch. */
 const SMALLEST_LOAN = 0.625;
 
 /** Lends out what the partitions of one topic had to spare when they were last asked. */
-class Lender {
+class SharedReserve {
   readonly #topic: Parent;
   readonly #survey = new SingleFlight();
-  /** By partition. One that has borrowed has less than nothing. */
+  /** What each partition has to spare. It is negative for one that has borrowed. */
   #spares: number[];
   #surveyedAt = -Infinity;
 
@@ -25,7 +25,7 @@ class Lender {
     this.#spares = topic.partitions.map(() => 0);
   }
 
-  /** Gives a partition that now has `spare` as much as it can of an amount. One that is slow to answer lends nothing. */
+  /** Returns how much of `amount` a partition may borrow. `spare` is its own. One that is slow to answer lends nothing. */
   async lend({ index }: Partition, spare: number, amount: number): Promise<number> {
     if (performance.now() - this.#surveyedAt > LOAN_LIFE) this.#survey.run(() => this.#ask());
     if (this.#survey.running) await within(SECOND, this.#survey.running, () => {});
@@ -48,17 +48,17 @@ class Lender {
   }
 }
 
-const lenders = new WeakMap<Parent, Lender>();
+const reserves = new WeakMap<Parent, SharedReserve>();
 
-/** How far past its own room for handlers a partition may go, if that is too little for so many bytes. */
+/** How far past its own reserve a partition may go, if `wanted` bytes do not fit in that. */
 export async function findLoan(own: Partition, wanted: number): Promise<number> {
   const { topic } = own;
   if (topic.partitions.length === 1) return 0;
   const { obstacle, spareReserve, reserveBytes } = await trimPartition(own, wanted, 1);
   if (obstacle !== 'topic') return 0;
-  const lender = lenders.get(topic) ?? new Lender(topic);
-  lenders.set(topic, lender);
+  const shared = reserves.get(topic) ?? new SharedReserve(topic);
+  reserves.set(topic, shared);
   return (
-    Math.max(-spareReserve, 0) + (await lender.lend(own, spareReserve, Math.max(wanted / reserveBytes, SMALLEST_LOAN)))
+    Math.max(-spareReserve, 0) + (await shared.lend(own, spareReserve, Math.max(wanted / reserveBytes, SMALLEST_LOAN)))
   );
 }
