@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Status } from '../admin/status.js';
+import type { Connection } from '../redis/connection.js';
 import { isTransient } from '../redis/errors.js';
 import type { Catalog } from '../storage/catalog.js';
 import { askerChannel } from '../storage/keys.js';
+import { SingleFlight } from '../util/single-flight.js';
+import { keepSubscribed } from './keep-subscribed.js';
 
 /** What a bus hears from the scripts that end its requests. A status is left out if it is large. */
 export interface AnswerListener {
@@ -17,8 +20,10 @@ export class Answers {
   readonly asker = randomBytes(9).toString('base64url');
   readonly #catalog: Catalog;
   readonly #listener: AnswerListener;
-  #isStarted = false;
-  #isListening = false;
+  readonly #subscribing = new SingleFlight();
+  /** The last socket that has had the subscription. */
+  #connection: Connection | undefined;
+  #isForbidden = false;
 
   constructor(catalog: Catalog, listener: AnswerListener) {
     this.#catalog = catalog;
@@ -26,35 +31,30 @@ export class Answers {
   }
 
   get isListening(): boolean {
-    return this.#isListening;
+    return this.#connection?.alive === true;
   }
 
+  /** Keeps the subscription while a request waits. The next request starts it again, so an idle bus needs no socket. */
   start(): void {
-    if (this.#isStarted) return;
-    this.#isStarted = true;
-    this.#keepSubscribed();
+    if (this.#subscribing.running || this.#isForbidden) return;
+    const isWanted = (): boolean => !this.#isForbidden && this.#listener.isWaiting();
+    this.#subscribing.run(() => keepSubscribed(this.#catalog.redis, () => this.#subscribe(), isWanted));
   }
 
-  async #keepSubscribed(): Promise<void> {
+  async #subscribe(): Promise<Connection> {
     const { redis, prefix } = this.#catalog;
     const channel = askerChannel(prefix, this.asker);
-    for (let failures = 0; !redis.closed.aborted; ) {
-      try {
-        const connection = await redis.connection('listen', channel);
-        await connection.subscribe(channel, (payload) => this.#hear(payload), { isWeak: true });
-        [this.#isListening, failures] = [true, 0];
-        this.#listener.subscribed();
-        await connection.ended;
-        this.#isListening = false;
-      } catch (error) {
-        // An ACL may forbid the channel. The answers are then read instead.
-        if (!isTransient(error)) return;
-        await redis.backOff(++failures);
-      }
-      // The next request subscribes again, so an idle bus needs no socket.
-      if (!this.#listener.isWaiting()) break;
+    try {
+      const connection = await redis.connection('listen', channel);
+      await connection.subscribe(channel, (payload) => this.#hear(payload), { isWeak: true });
+      this.#connection = connection;
+      this.#listener.subscribed();
+      return connection;
+    } catch (error) {
+      // An ACL may forbid the channel. The answers are then read instead.
+      this.#isForbidden = !isTransient(error);
+      throw error;
     }
-    this.#isStarted = false;
   }
 
   #hear(payload: Buffer): void {

@@ -6,6 +6,7 @@ import type { Deployment } from '../redis/deployment.js';
 import { broadcastChannel } from '../storage/keys.js';
 import { isolate } from '../util/async-context.js';
 import { callback, keyName } from '../util/options.js';
+import { keepSubscribed } from './keep-subscribed.js';
 
 /** What `listen` returns. */
 export interface Listener extends AsyncDisposable {
@@ -54,22 +55,14 @@ export async function listen(
     return connection;
   };
 
-  const keepSubscribed = async (first: Connection): Promise<void> => {
-    let connection: Connection | undefined = first;
-    for (let failures = 0; ; failures = connection ? 0 : failures + 1) {
-      await (connection?.ended ?? redis.backOff(failures));
-      if (isClosed || redis.closed.aborted) return;
-      connection = await subscribe().catch(() => undefined);
-    }
-  };
-
   const close = async (): Promise<void> => {
     isClosed = true;
     unsubscribe();
   };
 
   try {
-    keepSubscribed(await redis.withRetry(subscribe));
+    const { ended } = await redis.withRetry(subscribe);
+    ended.then(() => keepSubscribed(redis, subscribe, () => !isClosed));
   } catch (error) {
     await close();
     throw error;

@@ -120,7 +120,6 @@ export class Requests {
     const options = readOptions(given);
     const { timeout = DEFAULT_TIMEOUT, signal } = options;
     const target = this.#target(topic, group);
-    this.#answers.start();
 
     return new Promise((resolve, reject) => {
       const [number, deadline] = [++this.#lastNumber, performance.now() + timeout];
@@ -141,6 +140,7 @@ export class Requests {
         reject,
       };
       this.#waiting.set(number, request);
+      this.#answers.start();
       this.#alarm.keepAlive(true);
       this.#send(request, target, data, options).catch((error) => this.#fail(request, error));
     });
