@@ -35,6 +35,15 @@ export const silentLogger: Logger = { debug() {}, info() {}, warn() {}, error() 
  */
 export function bounded(target: Logger): Logger {
   const windows = new Map<string, { endsAt: number; lines: number }>();
+  let nextSweep = 0;
+
+  /** Topics come and go. A window that has dropped lines stays, so that its next line can say how many. */
+  const sweep = (now: number): void => {
+    nextSweep = now + WINDOW;
+    for (const [kind, { endsAt, lines }] of windows) {
+      if (endsAt <= now && lines <= LINES_PER_WINDOW) windows.delete(kind);
+    }
+  };
 
   const write = (level: Level, fields: Record<string, unknown>, message: string): void => {
     try {
@@ -55,6 +64,7 @@ export function bounded(target: Logger): Logger {
         return;
       }
       const suppressed = (window?.lines ?? 0) - LINES_PER_WINDOW;
+      if (now >= nextSweep) sweep(now);
       windows.set(kind, { endsAt: now + WINDOW, lines: 1 });
       write(level, suppressed > 0 ? { ...fields, suppressed } : fields, message);
     };
