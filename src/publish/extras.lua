@@ -21,8 +21,8 @@ function Extras.cancel(timer)
   return require('storage.delayed').cancel(Entry.queue_name(timer.name, timer.tenant))
 end
 
--- Returns the bytes added to the stream and the entry's id, or nothing if the message has to wait. `is_behind` says that
--- due messages are still waiting to be moved to the stream, and `must_date` is the result of `are_ids_ahead`.
+-- Returns the bytes added to the stream and the entry's id, or nothing if the message has to wait. `is_behind` says
+-- that due messages have yet to be moved to the stream, and `must_date` is the result of `are_ids_ahead`.
 function Extras.append(id, key, data, extras, is_behind, must_date)
   local fields = { 'ackline', Entry.VERSION, 'id', id, 'data', data }
   if key ~= '' then fields[7], fields[8] = 'key', key end

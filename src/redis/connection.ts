@@ -15,8 +15,8 @@ import {
 import { type Info, parseInfo, replicaSetVersion } from './info.js';
 import type { ClientOptions } from './options.js';
 import { RenewablePassword } from './password.js';
+import { guardSentinelSockets, unrefFailoverDetector } from './sentinel-sockets.js';
 import { ServerClock } from './server-clock.js';
-import { unrefFailoverDetector } from './unref-sentinels.js';
 import { Watchdog } from './watchdog.js';
 
 export type Argument = string | number | Buffer;
@@ -98,6 +98,7 @@ export class Connection {
     // only ioredis can reach the sockets that it opens to the Sentinels.
     const connectTimeout = options.sentinels ? CONNECT_TIMEOUT : 0;
     this.#client = new Redis({ ...CLIENT, ...options, connectTimeout, tls });
+    guardSentinelSockets(this.#client);
     this.#login = { username, password, db };
     this.#server = server;
     this.#onWrongServer = onWrongServer;
@@ -108,7 +109,8 @@ export class Connection {
       this.#lastError = error;
     });
     this.#client.on('connect', () => {
-      this.#client.stream.on('data', () => this.#noteReply());
+      // ioredis listens for only the first error of a socket.
+      this.#client.stream.on('data', () => this.#noteReply()).on('error', () => {});
       unrefFailoverDetector(this.#client);
     });
     this.#client.on('close', () => {

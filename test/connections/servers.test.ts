@@ -55,6 +55,23 @@ describe.concurrent('certificates on the command line', () => {
   });
 });
 
+test('a Sentinel whose TLS handshake fails after it was given up does not crash the process', async (context) => {
+  const set = await started(startSentinel({ tls: true, sentinels: 1, downAfter: 30_000 }), context);
+  const [{ process: sentinel, client }] = set.sentinels;
+  const uncaught = [];
+  const note = (error) => uncaught.push(error);
+  process.on('uncaughtExceptionMonitor', note);
+  context.onTestFinished(() => void process.off('uncaughtExceptionMonitor', note));
+
+  process.kill(sentinel.pid, 'SIGSTOP');
+  await refusal(connect({ ...set.connection, tls: true, timeout: '1200ms' }));
+  process.kill(sentinel.pid, 'SIGCONT');
+  // Its certificate and its complaint about the half-closed socket now arrive together, and each is an error.
+  await client.ping();
+  await until(async () => /^connected_clients:1\b/m.test(await client.info('clients')), 'the sockets to end');
+  expect(uncaught).toEqual([]);
+});
+
 describe.concurrent('servers that', () => {
   test('close idle sockets cause no warning', async (context) => {
     const redis = await started(startRedis({ args: ['--timeout', '1'] }), context);
