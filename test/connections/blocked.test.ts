@@ -2,6 +2,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { connect } from '../../src/index.js';
 import { started } from '../admin/support.js';
 import { refusal } from '../durability/traffic.js';
+import { openBus } from '../support/bus.js';
 import { startChild, startProxy, startRedis, startSentinel, type TestRedis } from '../support/index.js';
 
 let redis: TestRedis;
@@ -31,4 +32,14 @@ describe.concurrent('a blocked event loop is not taken for a silent server', () 
     proxy.stall();
     expect((await refusal(connect({ url: proxy.url, timeout: '1s' }))).message).toContain('Gave up after 1s');
   });
+});
+
+test.concurrent('a request from a machine that has just been resumed is not taken for one that has timed out', async (context) => {
+  const { url } = await started(startRedis(), context);
+  const bus = await openBus({ url }, context);
+  await bus.subscribe('questions', 'answerers', ({ data }) => data * 10);
+
+  const child = startChild(new URL('./suspended.mjs', import.meta.url), { args: [url] });
+  await child.exited;
+  expect(child.stdout + child.stderr).toBe('[10,20]\n');
 });

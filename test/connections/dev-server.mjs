@@ -7,7 +7,7 @@ const copies = [];
 async function evaluateRoute() {
   const bus = await connect({ url: process.argv[2] });
   // A bus stays in memory until the timeouts of its calls have passed, and the default would only lengthen the test.
-  const timeout = '20s';
+  const timeout = '10s';
   await bus.publish('reloads', 1, { timeout });
   await bus.publish('reminders', 1, { delay: '1d', timeout });
   await bus.request('questions', 'answerers', 20, { timeout });
@@ -28,4 +28,4 @@ const timer = setInterval(async () => {
   clearInterval(timer);
   const answer = await current.request('questions', 'answerers', 1);
   process.send({ left, answer, newListeners });
-}, 500);
+}, 1000);

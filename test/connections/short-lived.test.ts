@@ -53,25 +53,43 @@ describe.concurrent('short-lived processes', () => {
     expect(ends).toEqual(tasks.map(() => ({ code: STILL_RUNNING, output: 'done\n' })));
   });
 
-  test.for(['closed', 'silent'])('a frozen function publishes at once, its sockets being %s', async (fate, context) => {
-    const own = await started(startRedis({ args: ['--timeout', '3'] }), context);
-    const proxy = await started(startProxy(own), context);
-    const name = uniqueName();
-    const child = startChild(fixture('function'), { args: [fate === 'silent' ? proxy.url : own.url, name] });
-    child.send(1);
-    await child.message();
+  test('a handler can publish after a quiet spell while no Sentinel answers', async (context) => {
+    const set = await started(startSentinel({ sentinels: 1, downAfter: 30_000 }), context);
+    const bus = await openBus(set.connection, context);
+    const outcomes: unknown[] = [];
+    await bus.subscribe('orders', 'billing', async () => {
+      outcomes.push(await bus.publish('orders-billed', 1).catch(({ message }) => message));
+    });
+    // A little longer than it takes for an unused socket to count as idle.
+    await bus.publish('orders', 1, { delay: '13s' });
+    await Promise.all(set.sentinels.map(({ process }) => process.stop('SIGKILL')));
 
-    child.kill('SIGSTOP');
-    proxy.stall({ newConnections: false });
-    await until(async () => (await own.info()).connected_clients === '1', 'Redis to close the idle sockets');
-    child.send(2);
-    child.kill('SIGCONT');
-
-    await until(() => child.messages[1] || !child.running, 'the second call');
-    expect([child.messages, child.stderr]).toEqual([[{ call: 1 }, { call: 2 }], '']);
-    const bus = await openBus({ url: own.url }, context);
-    expect(await bus.admin.stats(name)).toMatchObject({ entries: 2 });
+    await until(() => outcomes.length > 0, 'the handler to end');
+    expect(outcomes).toMatchObject([{ duplicate: false }]);
   });
+
+  test.for(['closed', 'silent'])(
+    'a frozen function publishes with no outage, its sockets being %s',
+    async (fate, context) => {
+      const own = await started(startRedis({ args: ['--timeout', '3'] }), context);
+      const proxy = await started(startProxy(own), context);
+      const name = uniqueName();
+      const child = startChild(fixture('function'), { args: [fate === 'silent' ? proxy.url : own.url, name] });
+      child.send(1);
+      await child.message();
+
+      child.kill('SIGSTOP');
+      proxy.stall({ newConnections: false });
+      await until(async () => (await own.info()).connected_clients === '1', 'Redis to close the idle sockets');
+      child.send(2);
+      child.kill('SIGCONT');
+
+      await until(() => child.messages[1] || !child.running, 'the second call');
+      expect([child.messages, child.stderr]).toEqual([[{ call: 1 }, { call: 2 }], '']);
+      const bus = await openBus({ url: own.url }, context);
+      expect(await bus.admin.stats(name)).toMatchObject({ entries: 2 });
+    },
+  );
 
   test.for([['publish'], ['publish', 'close'], ['delay'], ['request'], ['keep'], ['admin'], ['broadcast']])(
     'a script ends by itself, and only when its call has: %s %s',

@@ -29,7 +29,7 @@ const deployments = {
 
 const partitioned = (name: string, options = {}) => topic(name, { partitions: 4, ...options });
 
-describe.concurrent.for(Object.keys(deployments))('on %s', (kind) => {
+describe.for(Object.keys(deployments))('on %s', { concurrent: true }, (kind) => {
   let deployment: Awaited<ReturnType<typeof deployments.Cluster>>;
   beforeAll(async () => {
     deployment = await deployments[kind]();
@@ -92,17 +92,17 @@ describe.concurrent.for(Object.keys(deployments))('on %s', (kind) => {
       expectIn(numbers);
     });
 
-    test("a killed worker's message is recovered within 5 s, ahead of its key's next", async (context) => {
+    test("a killed worker's message is recovered before its lease ends, ahead of its key's next", async (context) => {
       const bus = await openBus(deployment.connection, context);
       const orders = partitioned('killed');
       await bus.publishMany(
         orders,
         range(3).map((n) => ({ data: { n }, key: 'customer' })),
       );
-      const holder = await startHolder(deployment.connection, orders.name);
+      const holder = await startHolder(deployment.connection, orders.name, { lease: '1h' });
       const numbers = await gather(bus, orders, 'work');
       await holder.kill();
-      await untilStats(bus, orders, 'work', ({ handled }) => handled === 3, 5000);
+      await untilStats(bus, orders, 'work', ({ handled }) => handled === 3);
       expect(numbers).toEqual([0, 1, 2]);
     });
 

@@ -2,9 +2,11 @@ import { expect, test } from 'vitest';
 import { topic } from '../../src/index.js';
 import { drained, openBus, untilStats } from '../support/bus.js';
 import { startRedis, until } from '../support/index.js';
-import { fill, kilobytes, MB, range } from './traffic.js';
+import { fill, kilobytes, large, MB, range } from './traffic.js';
 
 const HISTORY = MB;
+/** As many as the history holds. */
+const PER_ROUND = 128;
 const ROUNDS = 10;
 
 /** What the keys take by Redis's own count, which leaves out scripts and the buffers of clients. */
@@ -41,8 +43,11 @@ test.for([
 
   let peak = 0;
   for (const round of range(ROUNDS, 1)) {
-    await bus.publishMany(orders, [...kilobytes(followers).map((item) => ({ ...item, ...first })), ...kilobytes(1024)]);
-    await untilStats(bus, orders, 'work', ({ handled }) => handled === round * 1024);
+    await bus.publishMany(orders, [
+      ...kilobytes(followers).map((item) => ({ ...item, ...first })),
+      ...large(PER_ROUND),
+    ]);
+    await untilStats(bus, orders, 'work', ({ handled }) => handled === round * PER_ROUND);
     peak = Math.max(peak, await memoryOfKeys(redis));
   }
 

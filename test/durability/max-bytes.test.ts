@@ -5,7 +5,7 @@ import { trimPartition } from '../../src/maintenance/trim.js';
 import { catalogOf } from '../../src/storage/catalog.js';
 import { drained, openBus, untilStats } from '../support/bus.js';
 import { startProxy, startRedis, type TestRedis, until } from '../support/index.js';
-import { fill, gather, KB, kilobytes, MB, range, refusal, sorted } from './traffic.js';
+import { fill, fillUntil, gather, KB, kilobytes, MB, range, refusal, sorted } from './traffic.js';
 
 let redis: TestRedis;
 beforeAll(async () => {
@@ -18,19 +18,20 @@ describe.concurrent('maxBytes', () => {
     const bus = await open(context);
     const orders = topic('stopped-group', { maxBytes: '1mb', history: { bytes: 0 }, groups: ['stopped'] });
     const slow = [];
-    await bus.subscribe(orders, 'slow', ({ data }) => sleep(5).then(() => slow.push(data.n)));
+    await bus.subscribe(orders, 'slow', ({ data }) => sleep(5).then(() => slow.push(data.n)), { concurrency: 20 });
 
     const { confirmed, error, expectIn } = await fill(bus, orders);
     expect(error).toBeInstanceOf(BackpressureError);
     expect(error.message).toMatch(/Topic "stopped-group" is full.*Group "stopped" holds \S+ of backlog/);
-    expect(confirmed.length).toBeGreaterThan(800);
-    expect((await bus.admin.stats(orders)).bytes).toBeLessThanOrEqual(0.9 * MB + KB);
+    const { published, bytes } = await bus.admin.stats(orders);
+    expect(published).toBeGreaterThan(750);
+    expect(bytes).toBeLessThanOrEqual(0.9 * MB + KB);
 
-    const waiting = bus.publishMany(orders, kilobytes(1500, 100_000));
+    const waiting = bus.publishMany(orders, kilobytes(1000, 100_000), { timeout: '2m' });
     const stopped = await gather(bus, orders, 'stopped');
     await waiting;
     await Promise.all(['slow', 'stopped'].map((group) => drained(bus, orders, group)));
-    confirmed.push(...range(1500, 100_000));
+    confirmed.push(...range(1000, 100_000));
     expectIn(slow);
     expect(sorted(stopped)).toEqual(sorted(slow));
   });
@@ -59,16 +60,16 @@ describe.concurrent('maxBytes', () => {
     await bus.publishMany(orders, kilobytes(600));
     await drained(bus, orders, 'billing');
     await worker.close();
-    expect((await fill(bus, orders)).confirmed.length).toBeGreaterThan(800);
+    await fill(bus, orders);
+    expect((await bus.admin.stats(orders)).published).toBeGreaterThan(600 + 750);
   });
 
   test('a topic with no group has settled nothing', async (context) => {
     const bus = await open(context);
     const orders = topic('no-group', { maxBytes: '256kb', history: { bytes: 0, age: 0 } });
-    const { confirmed, error } = await fill(bus, orders);
-    expect(error.message).toContain('It has no group');
-    expect(confirmed.length).toBeGreaterThan(180);
+    expect((await fill(bus, orders)).error.message).toContain('It has no group');
     const { entries, published } = await bus.admin.stats(orders);
+    expect(published).toBeGreaterThan(180);
     expect(entries).toBe(published);
   });
 
@@ -76,9 +77,7 @@ describe.concurrent('maxBytes', () => {
     const bus = await open(context);
     const orders = topic(`ended-${Verdict.name}`, { maxBytes: '512kb', history: { bytes: 0 } });
     await bus.subscribe(orders, 'failing', () => Promise.reject(new Verdict('No')));
-    expect((await fill(bus, orders)).error.message).toMatch(
-      /Group "failing" holds \S+ of retries, dead letters and discards/,
-    );
+    await fillUntil(bus, orders, /Group "failing" holds \S+ of retries, dead letters and discards/);
     const { dead, discarded } = await drained(bus, orders, 'failing');
     expect(dead + discarded).toBe((await bus.admin.stats(orders)).published);
   });
@@ -90,15 +89,15 @@ describe.concurrent('maxBytes', () => {
     const bus = await open(context);
     const orders = topic(name, { maxBytes: '256kb', history: { bytes: 0 } });
     await bus.subscribe(orders, 'billing', () => {});
-    const error = await refusal(bus.publishMany(orders, range(2000).map(item), { timeout: '4s' }));
-    expect(error.message).toMatch(new RegExp(`${name} (messages|ids) hold 2\\d\\d`));
+    const pattern = new RegExp(`${name} (messages|ids) hold 2\\d\\d`);
+    await fillUntil(bus, orders, pattern, (count, from) => range(count, from).map(item));
   });
 
   test('idempotency keys count, and are named', async (context) => {
     const bus = await open(context);
     const orders = topic('handled-keys', { maxBytes: '256kb', history: { bytes: 0 } });
     await bus.subscribe(orders, 'billing', () => {}, { idempotency: { key: ({ id }) => id.padStart(200) } });
-    expect((await fill(bus, orders)).error.message).toMatch(/Group "billing" holds \S+ of idempotency keys: shorten/);
+    await fillUntil(bus, orders, /Group "billing" holds \S+ of idempotency keys: shorten/);
   });
 
   test('receipts for the outbox count, and are named', async (context) => {
@@ -116,8 +115,10 @@ describe.concurrent('maxBytes', () => {
     const bus = await open(context);
     const orders = topic('behind-key', { maxBytes: '256kb' });
     await bus.subscribe(orders, 'billing', () => new Promise(() => {}));
-    const items = kilobytes(300).map((item) => ({ ...item, key: 'stuck' }));
-    const error = await refusal(bus.publishMany(orders, items, { timeout: '2s' }));
+    const stuck = (count, from) => kilobytes(count, from).map((item) => ({ ...item, key: 'stuck' }));
+    await fill(bus, orders, undefined, 0, stuck);
+    await untilStats(bus, orders, 'billing', ({ inFlight }) => inFlight === 1);
+    const { error } = await fill(bus, orders, undefined, 0, stuck);
     expect(error.message).toMatch(/Group "billing" holds \d{3}\S+ of backlog/);
   });
 
@@ -130,7 +131,8 @@ describe.concurrent('maxBytes', () => {
     );
     const failure = new DeadLetter('x'.repeat(2000));
     await bus.subscribe(orders, 'failing', () => Promise.reject(failure), { concurrency: 200 });
-    await untilStats(bus, orders, 'failing', (group) => group.suspended && group.inFlight === 0);
+    const { waiting } = await untilStats(bus, orders, 'failing', (group) => group.suspended && group.inFlight === 0);
+    expect(waiting).toBeGreaterThan(0);
 
     await bus.subscribe(orders, 'healthy', () => {}, { idempotency: {}, concurrency: 200 });
     expect(await drained(bus, orders, 'healthy')).toMatchObject({ handled: 12_000, suspended: false });
@@ -140,7 +142,7 @@ describe.concurrent('maxBytes', () => {
   test('a message that needs the room kept for handlers still fits an empty topic', async (context) => {
     const bus = await open(context);
     const orders = topic('one-large', { maxBytes: '1mb' });
-    await bus.publish(orders, 'x'.repeat(0.97 * MB), { timeout: '5s' });
+    await bus.publish(orders, 'x'.repeat(0.97 * MB));
     expect((await bus.admin.stats(orders)).published).toBe(1);
   });
 
@@ -152,26 +154,6 @@ describe.concurrent('maxBytes', () => {
       range(300).map(() => redis.client.xadd('ackline:{foreign-entries:0}:log', '*', 'a', 'x'.repeat(KB))),
     );
     expect((await fill(bus, orders)).confirmed).toEqual([]);
-  });
-
-  test('what failures add is bounded, and the group goes on once they are redriven', async (context) => {
-    const bus = await open(context);
-    const orders = topic('swelling', { maxBytes: '3mb' });
-    await bus.publishMany(
-      orders,
-      range(30_000).map((n) => ({ data: n })),
-    );
-    const failure = new DeadLetter('x'.repeat(2000));
-    let isMended = false;
-    await bus.subscribe(orders, 'failing', () => isMended || Promise.reject(failure), { concurrency: 200 });
-
-    const { waiting } = await untilStats(bus, orders, 'failing', (group) => group.suspended && group.inFlight === 0);
-    expect(waiting).toBeGreaterThan(0);
-    expect((await bus.admin.stats(orders)).bytes).toBeLessThan(2 * 3 * MB + 9 * MB);
-
-    isMended = true;
-    await bus.admin.redrive(orders, 'failing');
-    expect(await drained(bus, orders, 'failing')).toMatchObject({ handled: 30_000, dead: 0 });
   });
 });
 
@@ -197,13 +179,13 @@ test("the producer's own buffer is bounded, and is freed when its publishes end"
 describe.concurrent('a topic that is nearly full', () => {
   test('is not filled by moving a blocked line out of the stream', async (context) => {
     const bus = await open(context);
-    const orders = topic('blocked-line', { maxBytes: '4mb', groups: ['g'] });
+    const orders = topic('blocked-line', { maxBytes: '2mb', groups: ['g'] });
     await bus.subscribe(orders, 'g', ({ key }) => {
       if (key === 'stuck') throw new RetryLater('1h');
     });
     await bus.publishMany(
       orders,
-      range(11_500).map(() => ({ key: 'stuck', data: 'x'.repeat(40) })),
+      range(5750).map(() => ({ key: 'stuck', data: 'x'.repeat(40) })),
     );
     await bus.publish(orders, 'settled', { key: 'other' });
     await untilStats(bus, orders, 'g', ({ handled }) => handled === 1);

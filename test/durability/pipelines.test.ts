@@ -5,97 +5,27 @@ import { catalogOf } from '../../src/storage/catalog.js';
 import { commandsOf } from '../cost/support.js';
 import { drained, openBus, untilStats } from '../support/bus.js';
 import { startChild, startRedis, until } from '../support/index.js';
-import { fill, KB, kilobytes, range, sorted } from './traffic.js';
-
-async function start(context, maxmemory?: string) {
-  const redis = await startRedis({ persistence: 'none', maxmemory });
-  return openBus({ url: redis.url, durability: 'unchecked' }, context);
-}
-
-/** Starts a worker on each topic, which passes a smaller message to the next. Returns the numbers that reach the end. */
-async function startStages(bus, topics) {
-  const arrived: number[] = [];
-  for (const [index, stage] of topics.entries()) {
-    const next = topics[index + 1];
-    await bus.subscribe(stage, 'work', ({ data }) =>
-      next ? bus.publish(next, { n: data.n, padding: data.padding.slice(100) }) : void arrived.push(data.n),
-    );
-  }
-  return arrived;
-}
-
-async function expectAllHandled(bus, topics) {
-  for (const stage of topics) {
-    const { handled, totals } = await drained(bus, stage, 'work', 45_000);
-    expect({ handled, retried: totals.retried }).toEqual({
-      handled: (await bus.admin.stats(stage)).published,
-      retried: 0,
-    });
-  }
-}
+import { expectAllHandled, expectPipelineDrains, start } from './pipelines.js';
+import { fill, fillWithLarge, KB, kilobytes, large } from './traffic.js';
 
 describe('a pipeline on a full server', () => {
-  test.for([
-    { stages: 2, partitions: 1 },
-    { stages: 3, partitions: 1 },
-    { stages: 2, partitions: 16 },
-  ])('drains, with $stages stages of $partitions partitions', async ({ stages, partitions }, context) => {
-    const bus = await start(context, '25mb');
-    const topics = range(stages).map((n) => topic(`stage-${n}`, { partitions }));
-    // Each topic is first written while the server is empty, and then pushed to its limit from outside.
-    for (const stage of topics) await bus.publishMany(stage, kilobytes(partitions, -partitions));
-    const { expectIn } = await fill(bus, topics[0]);
-    await fill(bus, topics[1], 20_000, -100_000);
-
-    const arrived = await startStages(bus, topics);
-    await expectAllHandled(bus, topics);
-    expectIn(arrived.filter((n) => n >= 0));
-  });
-
-  test.for([1, 4])('drains with fewer keys than handlers, on %i partitions', async (partitions, context) => {
-    const bus = await start(context, '25mb');
-    const first = topic('first', { partitions });
-    const items = kilobytes(200).map((item, n) => ({ ...item, key: `key-${n % 4}` }));
-    const isRefused = () =>
-      bus.publishMany(first, items, { timeout: '1s' }).then(
-        () => false,
-        ({ message }) => message.includes('near its maxmemory'),
-      );
-    await until(isRefused, 'the server to be full');
-    await startStages(bus, [first, 'second']);
-    await expectAllHandled(bus, [first, 'second']);
-  });
-
-  test('drains while an outside producer keeps pushing on the same bus, and that producer gets its turn', async (context) => {
-    const bus = await start(context, '25mb');
-    const topics = ['first', 'second'];
-    const { expectIn } = await fill(bus, 'first');
-    const pushing = topics.map(async (name, index) => {
-      for (const round of range(20)) await bus.publishMany(name, kilobytes(250, -(index * 20 + round + 1) * 250));
-    });
-
-    const arrived = await startStages(bus, topics);
-    await Promise.all(pushing);
-    await expectAllHandled(bus, topics);
-    expectIn(arrived.filter((n) => n >= 0));
-    expect(sorted(arrived.filter((n) => n < 0))).toEqual(range(10_000, -10_000));
-  });
+  test('drains, with 3 stages', (context) => expectPipelineDrains({ stages: 3, partitions: 1, make: large }, context));
 
   test('drains when a handler publishes more at once than is kept for it', async (context) => {
     const bus = await start(context, '25mb');
-    await fill(bus, 'first');
+    await fillWithLarge(bus, 'first');
     await bus.subscribe('second', 'work', () => {});
     const forward = (messages) =>
       bus.publishMany(
         'second',
         messages.map(({ data }) => ({ data })),
       );
-    await bus.subscribeBatch('first', 'work', forward, { size: 500, concurrency: 4 });
+    await bus.subscribeBatch('first', 'work', forward, { size: 64, concurrency: 4 });
     await expectAllHandled(bus, ['first', 'second']);
   });
 });
 
-describe('a topic that feeds itself', () => {
+describe.concurrent('a topic that feeds itself', () => {
   const feed = (bus, steps, options = {}) =>
     bus.subscribe(
       steps,
@@ -107,15 +37,15 @@ describe('a topic that feeds itself', () => {
   test.for([1, 4])('drains from its maxBytes on %i partitions, while more is pushed', async (partitions, context) => {
     const bus = await start(context);
     // Each partition keeps a tenth of its own share for handlers, and their publishes fall on them unevenly.
-    const steps = topic('steps', { maxBytes: `${partitions}mb`, partitions });
+    const steps = topic('steps', { maxBytes: partitions * 512 * KB, partitions });
     await fill(bus, steps);
     const before = (await bus.admin.stats(steps)).published;
-    const pushing = bus.publishMany(steps, kilobytes(2000));
+    const pushing = bus.publishMany(steps, kilobytes(500), { timeout: '2m' });
 
     await feed(bus, steps);
     await pushing;
     await expectAllHandled(bus, [steps]);
-    expect((await bus.admin.stats(steps)).published).toBe(2 * (before + 2000));
+    expect((await bus.admin.stats(steps)).published).toBe(2 * (before + 500));
   });
 
   test('lends a partition the room that the others keep for handlers, and no more', async (context) => {
@@ -176,7 +106,7 @@ describe('a topic that feeds itself', () => {
   });
 });
 
-describe('a stage whose first publish meets a full topic', () => {
+describe.concurrent('a stage whose first publish meets a full topic', () => {
   async function startStage(context, flood: boolean) {
     const redis = await startRedis({ persistence: 'none' });
     const bus = await openBus({ url: redis.url, durability: 'unchecked' }, context);

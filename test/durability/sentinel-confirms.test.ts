@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { started } from '../admin/support.js';
 import { openBus } from '../support/bus.js';
 import { startSentinel, until } from '../support/index.js';
 import { startReplicated, startSlowSync } from '../support/replication.js';
@@ -22,7 +23,7 @@ describe.concurrent('a confirm under Sentinel', () => {
   test.for(['partialConnection', 'restrictedConnection'])(
     'survives a planned failover that a producer with a %s starts in',
     async (connection, context) => {
-      const set = await startSentinel(TWO_REPLICAS);
+      const set = await started(startSentinel(TWO_REPLICAS), context);
       const bus = await openBus(set[connection], context);
       await bus.subscribe('orders', 'billing', () => {});
       await expectNoLoss(set, bus);
@@ -30,7 +31,7 @@ describe.concurrent('a confirm under Sentinel', () => {
   );
 
   test('survives the promotion of a replica that came back while the producer was quiet', async (context) => {
-    const set = await startSentinel({ ...TWO_REPLICAS, stockPeriods: false });
+    const set = await started(startSentinel({ ...TWO_REPLICAS, stockPeriods: false }), context);
     const [primary, steady, returning] = set.servers;
     await steady.client.config('SET', 'replica-priority', 0);
     await returning.kill();
@@ -42,7 +43,7 @@ describe.concurrent('a confirm under Sentinel', () => {
   });
 
   test('waits, and says why, when a Sentinel has died just after promoting a replica', async (context) => {
-    const set = await startSentinel(TWO_REPLICAS);
+    const set = await started(startSentinel(TWO_REPLICAS), context);
     const [primary, promoted] = set.servers;
     const bus = await openBus(set.connection, context);
     await bus.publish('orders', 1);
@@ -60,7 +61,7 @@ describe.concurrent('a confirm under Sentinel', () => {
   });
 
   test('needs one Sentinel while every replica is there, and most of them once one is lost', async (context) => {
-    const set = await startSentinel({ ...TWO_REPLICAS, stockPeriods: false });
+    const set = await started(startSentinel({ ...TWO_REPLICAS, stockPeriods: false }), context);
     const [primary, , lost] = set.servers;
     for (const { process } of set.sentinels.slice(0, 2)) await process.stop('SIGKILL');
     const bus = await openBus(set.partialConnection, context);
@@ -74,7 +75,7 @@ describe.concurrent('a confirm under Sentinel', () => {
   });
 
   test('goes on while one of two replicas loads a full copy, and survives its promotion afterwards', async (context) => {
-    const set = await startSentinel({ ...TWO_REPLICAS, stockPeriods: false });
+    const set = await started(startSentinel({ ...TWO_REPLICAS, stockPeriods: false }), context);
     const [primary, steady, loading] = set.servers;
     await steady.client.config('SET', 'replica-priority', 0);
     const bus = await openBus(set.restrictedConnection, context);
@@ -91,7 +92,7 @@ describe.concurrent('a confirm under Sentinel', () => {
   });
 
   test('goes on after hosts were replaced, though an old Sentinel still lists them', async (context) => {
-    const set = await startSentinel({ ...TWO_REPLICAS, stockPeriods: false });
+    const set = await started(startSentinel({ ...TWO_REPLICAS, stockPeriods: false }), context);
     const [primary, ...replicas] = set.servers;
     const [, ...sentinels] = set.sentinels;
     for (const n of range(2)) await set.replaceHost(replicas[n], sentinels[n]);
@@ -102,7 +103,7 @@ describe.concurrent('a confirm under Sentinel', () => {
   });
 
   test('waits for a silent replica that one Sentinel still hears, though the others do not list it', async (context) => {
-    const set = await startSentinel({ ...TWO_REPLICAS, sentinels: 4, stockPeriods: false });
+    const set = await started(startSentinel({ ...TWO_REPLICAS, sentinels: 4, stockPeriods: false }), context);
     const [primary, promoted] = set.servers;
     const [leader, , ...forgetful] = set.sentinels;
     await leader.process.stop('SIGKILL');
@@ -117,8 +118,18 @@ describe.concurrent('a confirm under Sentinel', () => {
     expect(error).toMatchObject({ code: 'DURABILITY', message: expect.stringContaining(promoted.address) });
   });
 
+  test('that times out says how many replicas it waited for', async (context) => {
+    const set = await started(startSentinel({ replicas: 2, persistence: 'none', downAfter: 30_000 }), context);
+    const bus = await openBus(set.connection, context);
+    await bus.publish('orders', 1);
+    set.servers[2].freeze();
+    const error = await refusal(bus.publish('orders', 2, { timeout: 1800 }));
+    set.servers[2].thaw();
+    expect(error.message).toContain('A confirm needs 2 replicas');
+  });
+
   test("names the command that the Sentinels' user lacks", async (context) => {
-    const set = await startSentinel({ sentinels: 1, persistence: 'none', downAfter: 5000 });
+    const set = await started(startSentinel({ sentinels: 1, persistence: 'none', downAfter: 5000 }), context);
     await set.sentinels[0].client.acl('SETUSER', 'restricted', '-sentinel|master');
     const bus = await openBus(set.restrictedConnection, context);
     const error = await refusal(bus.publish('orders', 1, { timeout: '2s' }));

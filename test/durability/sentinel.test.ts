@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { started } from '../admin/support.js';
 import { openBus } from '../support/bus.js';
 import { startSentinel, until } from '../support/index.js';
 import { gather, Traffic } from './traffic.js';
@@ -6,14 +7,17 @@ import { gather, Traffic } from './traffic.js';
 describe.concurrent('Sentinel', () => {
   // With two, the replica that is not promoted goes on following the old primary for a moment.
   test.for([1, 2])('a planned failover with %i replicas loses nothing', async (replicas, context) => {
-    const set = await startSentinel({ replicas, persistence: 'none', downAfter: 5000 });
+    const set = await started(startSentinel({ replicas, persistence: 'none', downAfter: 5000 }), context);
     const traffic = await Traffic.start(await openBus(set.connection, context), 'orders');
     await set.failover();
     await traffic.verify({ mayRepeat: true });
   });
 
   test('publishing goes on when one of two replicas hangs, and a Sentinel is dead', async (context) => {
-    const set = await startSentinel({ replicas: 2, persistence: 'none', password: 'secret', downAfter: 5000 });
+    const set = await started(
+      startSentinel({ replicas: 2, persistence: 'none', password: 'secret', downAfter: 5000 }),
+      context,
+    );
     const traffic = await Traffic.start(await openBus({ ...set.connection, password: 'secret' }, context), 'orders');
     await set.sentinels[0].process.stop('SIGKILL');
     set.servers[2].freeze();
@@ -21,7 +25,7 @@ describe.concurrent('Sentinel', () => {
   });
 
   test('workers take nothing new from a primary whose replica may have just been promoted', async (context) => {
-    const set = await startSentinel({ persistence: 'none', downAfter: 5000 });
+    const set = await started(startSentinel({ persistence: 'none', downAfter: 5000 }), context);
     const [primary, replica] = set.servers;
     const bus = await openBus(set.connection, context);
     const startedAt = [];
@@ -38,7 +42,7 @@ describe.concurrent('Sentinel', () => {
   });
 
   test('a closed bus leaves no connection to a Sentinel', async (context) => {
-    const set = await startSentinel({ sentinels: 1, persistence: 'none', downAfter: 5000 });
+    const set = await started(startSentinel({ sentinels: 1, persistence: 'none', downAfter: 5000 }), context);
     const clients = async () =>
       String(await set.sentinels[0].client.client('LIST'))
         .trim()
@@ -49,6 +53,6 @@ describe.concurrent('Sentinel', () => {
     await bus.publish('orders', { n: 1 });
     expect(await clients()).toBeGreaterThan(before);
     await bus.close();
-    await until(async () => (await clients()) === before, 'the connections to end', { timeout: 5000 });
+    await until(async () => (await clients()) === before, 'the connections to end');
   });
 });

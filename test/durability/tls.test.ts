@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { connect, topic } from '../../src/index.js';
+import { started } from '../admin/support.js';
 import { openBus } from '../support/bus.js';
 import { startCluster, startRedis, startSentinel, type TestRedis } from '../support/index.js';
 import { refusal, Traffic } from './traffic.js';
@@ -22,7 +23,7 @@ describe.concurrent('TLS', () => {
 
   test('reaches Sentinels that have a password of their own, through a planned failover', async (context) => {
     const options = { tls: true, password: PASSWORD, sentinelPassword: 'other', persistence: 'none' };
-    const set = await startSentinel({ ...options, replicas: 2, sentinels: 1, downAfter: 5000 });
+    const set = await started(startSentinel({ ...options, replicas: 2, sentinels: 1, downAfter: 5000 }), context);
     const bus = await openBus({ ...set.connection, password: PASSWORD, tls: { ca: redis.ca } }, context);
     const traffic = await Traffic.start(bus, 'orders');
     await set.failover();
@@ -30,7 +31,7 @@ describe.concurrent('TLS', () => {
   });
 
   test('reaches every node of a Cluster', async (context) => {
-    const cluster = await startCluster({ tls: true, password: PASSWORD, nodeTimeout: 5000 });
+    const cluster = await started(startCluster({ tls: true, password: PASSWORD, nodeTimeout: 5000 }), context);
     const bus = await openBus({ url: cluster.nodes[0].url, tls: { ca: redis.ca } }, context);
     await (await Traffic.start(bus, topic('orders', { partitions: 8 }))).verify();
   });

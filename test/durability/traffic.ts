@@ -15,6 +15,10 @@ export const range = (count: number, from = 0) => Array.from({ length: count }, 
 export const kilobytes = (count: number, from = 0) =>
   range(count, from).map((n) => ({ data: { n, padding: 'x'.repeat(KB - 64) } }));
 
+/** The same at about eight kilobytes, which fill a server for far less work. */
+export const large = (count: number, from = 0) =>
+  range(count, from).map((n) => ({ data: { n, padding: 'x'.repeat(8 * KB - 256) } }));
+
 /** The server arguments that remove commands, as a managed service does. */
 export const blocking = (...commands: string[]) => commands.flatMap((name) => ['--rename-command', name, '']);
 
@@ -29,12 +33,12 @@ export const refusal = (promise: Promise<unknown>) =>
  * Publishes kilobytes until there is no room for any. Returns the last error, the numbers that were confirmed, and a
  * check that a group got just those, leaving aside any that a busy machine made time out on their way.
  */
-export async function fill(bus, topic, most = 40_000, first = 0) {
+export async function fill(bus, topic, most = 40_000, first = 0, make = kilobytes) {
   const confirmed: number[] = [];
   const doubtful = new Set<number>();
   const expectIn = (numbers: number[]) => expect(sorted(numbers.filter((n) => !doubtful.has(n)))).toEqual(confirmed);
   for (let from = first; from < first + most; from += 200) {
-    const error = await bus.publishMany(topic, kilobytes(200, from), { timeout: 600 }).then(
+    const error = await bus.publishMany(topic, make(200, from), { timeout: 600 }).then(
       () => void confirmed.push(...range(200, from)),
       (error) => error,
     );
@@ -46,6 +50,18 @@ export async function fill(bus, topic, most = 40_000, first = 0) {
     }
   }
   return expect.unreachable(`${most} messages were published, and there is still room`);
+}
+
+export const fillWithLarge = (bus, topic, first = 0) => fill(bus, topic, undefined, first, large);
+
+/** Publishes until the error matches. Until then a worker may be behind, and its backlog be what fills the topic. */
+export function fillUntil(bus, topic, pattern: RegExp, make = kilobytes) {
+  let [round, message] = [0, ''];
+  const matches = async () => {
+    ({ message } = (await fill(bus, topic, undefined, 40_000 * round++, make)).error);
+    return pattern.test(message);
+  };
+  return until(matches, () => `an error like ${pattern}, and not "${message}"`);
 }
 
 /** Subscribes, and returns the list that the number of each handled message is added to. */
@@ -106,7 +122,8 @@ export class Traffic {
 
     expect(this.#failures).toEqual([]);
     const runs = mayRepeat ? [...new Set(this.handled)] : this.handled;
-    expect(range(this.#sent).filter((n) => !runs.includes(n))).toEqual([]);
+    const seen = new Set(runs);
+    expect(range(this.#sent).filter((n) => !seen.has(n))).toEqual([]);
     const byKey = (numbers: number[]) => numbers.toSorted((a, b) => (a % KEYS) - (b % KEYS));
     expect(byKey(runs)).toEqual(byKey(range(this.#sent)));
     expect(group).toMatchObject({ dead: 0, discarded: 0, handled: this.#sent });
@@ -114,7 +131,7 @@ export class Traffic {
   }
 
   async #flow() {
-    for (; this.#isFlowing && this.#failures.length === 0; await sleep(20)) {
+    for (; this.#isFlowing && this.#failures.length === 0; await sleep(40)) {
       if (this.unconfirmed > MOST_UNCONFIRMED) continue;
       for (const n of range(KEYS / 2, this.#sent)) {
         this.#sent++;

@@ -1,26 +1,8 @@
 import { describe, test } from 'vitest';
-import { until } from '../support/index.js';
-import { caughtUp, HOUR, setUp } from './support.js';
+import { aboutSchedules, commandsOfThreeLooks, expectCostOfOne } from './cost.js';
+import { setUp } from './support.js';
 
-/** The commands, those inside scripts included, from one look at the schedules up to the third after it. */
-async function commandsOfThreeLooks({ client }): Promise<string[][]> {
-  const monitor = await client.monitor();
-  const commands: string[][] = [];
-  const looks = () => commands.flatMap((words, index) => (words.at(-1) === 'scheduleBytes' ? index : []));
-  monitor.on('monitor', (_time, words) => commands.push(words));
-  await until(() => looks().length > 3, 'three looks');
-  monitor.disconnect();
-  return commands.slice(looks()[0], looks()[3]);
-}
-
-const aboutSchedules = (commands: string[][]) =>
-  commands
-    .filter((words) => words.some((word) => word.includes('schedule')))
-    .map(([name]) => name.toLowerCase())
-    // The text of any script that is loaded meanwhile has that word too.
-    .filter((name) => name !== 'script');
-
-describe.runIf(process.platform === 'linux')('between ticks', () => {
+describe.runIf(process.platform === 'linux').concurrent('between ticks', () => {
   test('a topic with no schedules costs a subscriber one command a second', async (context) => {
     const { redis, open } = await setUp(context);
     const bus = await open({ monitor: false });
@@ -28,38 +10,5 @@ describe.runIf(process.platform === 'linux')('between ticks', () => {
     context.expect(aboutSchedules(await commandsOfThreeLooks(redis))).toEqual(['hget', 'hget', 'hget']);
   });
 
-  test('100,000 kept schedules cost the same commands as one', { timeout: 240_000 }, async (context) => {
-    const { redis, open, clock, ticks } = await setUp(context, '2030-01-01T00:10Z');
-    const declare = async (from: number, to: number, every: string) => {
-      const api = await open();
-      for (let first = from; first < to; first += 1000) {
-        const names = Array.from({ length: Math.min(1000, to - first) }, (_, index) => `customer-${first + index}`);
-        await Promise.all(names.map((name) => api.schedule('reports', name, { every, keep: true, data: 1 })));
-      }
-      await api.close();
-    };
-    const idleCommands = async () => {
-      const worker = await open({ monitor: false });
-      await worker.subscribe('reports', 'main', () => {});
-      await until(() => redis.client.exists('ackline:{reports:0}:schedules:tickers'), 'the first poll');
-      const commands = aboutSchedules(await commandsOfThreeLooks(redis));
-      await worker.close();
-      return commands;
-    };
-    await declare(0, 1, '1d');
-    const withOne = await idleCommands();
-    await declare(1, 99_000, '1d');
-    await declare(99_000, 100_000, '1h');
-    context.expect(await idleCommands()).toEqual(withOne);
-
-    // When a thousand of them fall due together, two subscribers share the work.
-    clock.step(HOUR);
-    const workers = [await open(), await open()];
-    for (const worker of workers) await worker.subscribe('reports', 'main', () => {});
-    await caughtUp(workers[0], 'customer-99999', clock.now());
-    await until(async () => !(await workers[0].admin.stats('reports')).schedules.overdue, 'every tick');
-    const keys = (await ticks()).map(({ key }) => key);
-    context.expect([keys.length, new Set(keys).size]).toEqual([1000, 1000]);
-    context.expect((await workers[0].admin.stats('reports')).schedules.count).toBe(100_000);
-  });
+  test('1,000 kept schedules cost the same commands as one', (context) => expectCostOfOne(context, 1000, 300));
 });

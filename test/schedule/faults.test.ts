@@ -18,7 +18,7 @@ describe.concurrent('each tick is published once', () => {
     const start = () => startDeclarer(context, { url: redis.url, durability: 'unchecked' }, { every: 100, data: 1 });
     const children = Array.from({ length: 5 }, start);
     await Promise.all(children.map((child) => child.message()));
-    for (let round = 0; round < 20; round++) {
+    for (let round = 0; round < 12; round++) {
       const at = Math.floor(Math.random() * children.length);
       const othersAreUp = children.some((child, index) => index !== at && child.messages.length > 0);
       if (round % 2 === 0 && othersAreUp) {

@@ -7,7 +7,9 @@ export const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 /** A server, and a way to open buses on it. With `at`, its clock starts there and can be set. */
 export async function setUp(context, at?: string) {
   const clock = at ? new TestClock(Date.parse(at) - Date.now()) : undefined;
-  const redis = await startRedis({ persistence: 'none', env: clock?.env });
+  // With the clock set back, this thread's sleeps all end in the past, and it would take a whole core.
+  const args = ['--jemalloc-bg-thread', 'no'];
+  const redis = await startRedis({ persistence: 'none', env: clock?.env, args });
   context.onTestFinished(() => redis.stop());
   const open = (options = {}) => openBus({ url: redis.url, durability: 'unchecked', ...options }, context);
   const setClock = (time: string | number) => clock.step(new Date(time).getTime() - clock.now());
@@ -39,7 +41,7 @@ export function expectEachOnce(times: number[], every: number) {
 /** Waits for so many ticks beyond those that there are now, and returns them all. */
 export async function moreTicks(read: () => Promise<unknown[]>, count: number) {
   const wanted = (await read()).length + count;
-  return until(() => read().then((ticks) => ticks.length >= wanted && ticks), `${wanted} ticks`);
+  return until(() => read().then((ticks) => ticks.length >= wanted && ticks), `${wanted} ticks`, { interval: 100 });
 }
 
 /** Waits until a schedule has published all that was due by a time. */

@@ -1,24 +1,10 @@
 import { expect, test } from 'vitest';
 import { range } from '../durability/traffic.js';
 import { openBus } from '../support/bus.js';
-import { startRedis, startSentinel, until } from '../support/index.js';
+import { startRedis, until } from '../support/index.js';
 
 /** A little longer than it takes for an unused socket to count as idle. */
 const IDLE = '13s';
-
-test('a handler can publish after a quiet spell while no Sentinel answers', { timeout: 60_000 }, async () => {
-  const set = await startSentinel({ downAfter: 5000 });
-  const bus = await openBus(set.connection);
-  const outcomes: unknown[] = [];
-  await bus.subscribe('orders', 'billing', async () => {
-    outcomes.push(await bus.publish('orders-billed', 1, { timeout: '5s' }).catch(({ message }) => message));
-  });
-  await bus.publish('orders', 1, { delay: IDLE });
-  await Promise.all(set.sentinels.map(({ process }) => process.stop('SIGKILL')));
-
-  await until(() => outcomes.length > 0, 'the handler to end');
-  expect(outcomes).toMatchObject([{ duplicate: false }]);
-});
 
 test('a handler can publish after a quiet spell while others block the event loop', { timeout: 90_000 }, async () => {
   const { url } = await startRedis({ password: 'secret' });
