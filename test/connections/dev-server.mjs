@@ -28,4 +28,4 @@ const timer = setInterval(async () => {
   clearInterval(timer);
   const answer = await current.request('questions', 'answerers', 1);
   process.send({ left, answer, newListeners });
-}, 1000);
+}, 500);
