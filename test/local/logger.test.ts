@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -16,7 +17,7 @@ test('the limit on log lines keeps nothing of topics that it has not heard of fo
   const logger = bounded(silentLogger);
   const before = heapUsed();
   for (let n = 0; n < 4000; n++) {
-    logger.warn({ topic: String(n).padEnd(10_000) }, 'A message failed');
+    logger.warn({ topic: randomBytes(5000).toString('hex') }, 'A message failed');
     vi.advanceTimersByTime(1000);
   }
   expect(heapUsed() - before).toBeLessThan(10 * MB);
