@@ -1,3 +1,4 @@
+import type { Topic } from '../core/topic.js';
 import type { Connection } from '../redis/connection.js';
 import type { Deployment } from '../redis/deployment.js';
 import {
@@ -5,13 +6,16 @@ import {
   evictionRisk,
   inspectSafety,
   notDurable,
+  rulesOutFailover,
   type ServerSafety,
   tooFewReplicas,
 } from '../redis/durability.js';
 import { replicaSetVersion } from '../redis/info.js';
+import type { Catalog } from '../storage/catalog.js';
+import { Keys } from '../storage/keys.js';
 import type { Partition } from '../storage/partition.js';
-import { brand } from '../util/brand.js';
-import { type AcklineError, ConnectionError, DurabilityError } from '../util/errors.js';
+import { ConnectionError, DurabilityError } from '../util/errors.js';
+import { Holdup } from './holdup.js';
 
 /** A connection to a server that meets the bus's durability level. */
 export interface Route {
@@ -20,19 +24,6 @@ export interface Route {
   replicas: number;
   /** The server's settings can change, so the route is checked again after this time. */
   expires: number;
-}
-
-/** Publishing has to wait, and `cause` is the error to give if it waits in vain. */
-export class Holdup extends Error {
-  static {
-    brand(Holdup, 'Holdup');
-  }
-  override readonly cause: AcklineError;
-
-  constructor(cause: AcklineError) {
-    super(cause.message);
-    this.cause = cause;
-  }
 }
 
 const ROUTE_LIFE = 2000;
@@ -70,7 +61,7 @@ async function examine(redis: Deployment, connection: Connection, durability: Du
     redis.dropConnection(connection);
     throw new ConnectionError('This Redis is a replica, and takes no writes');
   }
-  if (redis.kind === 'sentinel' && (durability === 'auto' || durability === 'replica')) {
+  if (redis.kind === 'sentinel' && rulesOutFailover(durability)) {
     await trustReplicas(redis, connection, safety);
   }
   return safety;
@@ -108,6 +99,16 @@ function replicasFor(durability: Durability, safety: ServerSafety, partition: Pa
     throw new Holdup(new DurabilityError('Redis is still writing its first append-only file. Try again shortly.'));
   }
   return needed;
+}
+
+/** Opens and inspects the socket that a topic's first publish is likely to need, so that `findRoute` need not wait. */
+export async function prepareRoute({ redis, prefix, durability }: Catalog, { name, settings }: Topic): Promise<void> {
+  try {
+    const connection = await redis.connection('publish', new Keys(prefix, name, 0, settings.stream).of('meta'));
+    await inspect(redis, connection, durability).safety;
+  } catch {
+    // `findRoute` meets the same trouble, and reports it.
+  }
 }
 
 export async function findRoute(partition: Partition, durability: Durability): Promise<Route> {

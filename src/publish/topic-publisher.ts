@@ -9,6 +9,7 @@ import { Alarm } from '../util/timers.js';
 import { formatSize } from '../util/units.js';
 import type { Pending } from './pending.js';
 import { Producer } from './producer.js';
+import { prepareRoute } from './route.js';
 
 /** Deadlines are checked no more often than this, since each check looks at every waiting message. */
 const SHORTEST_SWEEP_GAP = 20;
@@ -25,7 +26,7 @@ interface Source {
   stop(cause: AcklineError): void;
 }
 
-/** Messages that follow each other in the order of calls. While it has a source, no later message is handed over. */
+/** A run of messages in call order. While its `source` may add more, no later message goes to a producer. */
 export interface Place {
   declaration: Declaration;
   messages: Queue<Pending>;
@@ -41,8 +42,12 @@ export class TopicPublisher {
   readonly #onRetired: () => void;
   readonly #intake = new Queue<Place>();
   readonly #reserved = new Set<Place>();
+  /** Incomplete requests and the later messages with their keys, in call order. All came before those in `#intake`. */
+  #setAside: Place[] = [];
+  readonly #setAsideKeys = new Set<string>();
   readonly #declarations = new Map<string, Declaration>();
-  readonly #alarm = new Alarm(() => this.#expire());
+  /** After a blocked event loop, timers run before sockets are read, and a confirm may be waiting there. */
+  readonly #alarm = new Alarm(() => setImmediate(() => this.#expire()));
   #latest: Declaration | undefined;
   #stored: StoredTopic | undefined;
   #producers: Producer[] = [];
@@ -52,6 +57,7 @@ export class TopicPublisher {
   #nextPartition = 0;
   #isOpening = false;
   #isFlushDue = false;
+  #isResumeDue = false;
 
   constructor(catalog: Catalog, dueWatcher: DueWatcher, onRetired: () => void) {
     this.#catalog = catalog;
@@ -99,6 +105,26 @@ export class TopicPublisher {
       });
   }
 
+  /**
+   * Keeps a request's place among the messages with its key until `work` has completed it. The work may wait for a node
+   * that is down, so messages with other keys go on.
+   */
+  setAsideUntil(message: Pending, work: Promise<unknown>): void {
+    message.isIncomplete = true;
+    work
+      .catch((error) => message.fail(error))
+      .then(() => {
+        message.isIncomplete = false;
+        this.resumeSoon();
+      });
+  }
+
+  /** Looks again at the messages that were set aside. */
+  resumeSoon(): void {
+    this.#isResumeDue = true;
+    this.flushSoon();
+  }
+
   /** Publishes made in one tick share a batch. */
   flushSoon(): void {
     if (this.#isFlushDue) return;
@@ -109,18 +135,22 @@ export class TopicPublisher {
   /** Fails whatever is left. */
   close(cause: AcklineError): void {
     this.#alarm.clear();
-    for (const place of this.#intake) fail(place, cause);
+    for (const place of this.#places()) fail(place, cause);
     for (const message of this.#allProducers().flatMap((producer) => producer.unsettled())) message.fail(cause);
   }
 
-  /** Gives itself up if it has no topic and no messages. Otherwise it looks again at their deadline. */
+  /** Lets the bus drop it if its topic is gone and it has no messages. It is called again at each deadline. */
   retireIfUnused(): void {
     if (this.#stored?.isDeleted === false || this.#isOpening) return;
     const isWaiting = ({ source, messages }: Place): boolean => source !== undefined || messages.length > 0;
-    if ([...this.#intake].some(isWaiting)) return;
+    if (this.#places().some(isWaiting)) return;
     if (this.#allProducers().some((producer) => producer.unsettled().length > 0)) return;
     this.#alarm.clear();
     this.#onRetired();
+  }
+
+  #places(): Place[] {
+    return [...this.#setAside, ...this.#intake];
   }
 
   #lastPlace(topic: Topic): Place {
@@ -151,17 +181,35 @@ export class TopicPublisher {
 
   #flush(): void {
     this.#isFlushDue = false;
+    if (this.#isResumeDue) this.#resume();
     while (this.#intake.first && this.#handOver(this.#intake.first)) this.#intake.shift();
     // A producer keeps the process alive by its socket or its back-off, and so only until its last confirm.
-    this.#alarm.keepAlive(this.#intake.first !== undefined);
+    this.#alarm.keepAlive(this.#intake.first !== undefined || this.#setAside.length > 0);
     for (const producer of this.#producers) producer.flush();
+  }
+
+  #resume(): void {
+    this.#isResumeDue = false;
+    this.#intake.prepend(this.#setAside);
+    this.#setAside = [];
+    this.#setAsideKeys.clear();
+  }
+
+  /** Sets a message aside if it is an incomplete request, or has to stay behind one. Returns whether it did. */
+  #trySetAside(message: Pending, declaration: Declaration): boolean {
+    const keys = this.#setAsideKeys;
+    if (!message.isIncomplete && !(keys.size > 0 && message.orderKeys.some((key) => keys.has(key)))) return false;
+    for (const key of message.orderKeys) keys.add(key);
+    if (this.#setAside.at(-1)?.declaration !== declaration) this.#setAside.push(newPlace(declaration));
+    this.#setAside.at(-1)?.messages.push(message);
+    return true;
   }
 
   /** Gives the producers as many of a place's messages as may go. Returns whether the place is done with. */
   #handOver({ declaration, messages, source }: Place): boolean {
     const maxBytes = this.#stored?.partitions[0]?.limits.maxBytes ?? Infinity;
     for (let message = messages.first; message; message = messages.first) {
-      if (!message.isSettled) {
+      if (!message.isSettled && !this.#trySetAside(message, declaration)) {
         if (message.isBeingChecked) return false;
         if (!declaration.isApplied) {
           this.#open(declaration);
@@ -189,6 +237,7 @@ export class TopicPublisher {
   async #open(declaration: Declaration): Promise<void> {
     if (this.#isOpening) return;
     this.#isOpening = true;
+    if (!this.#stored) prepareRoute(this.#catalog, declaration.topic);
     try {
       const stored = await this.#catalog.open(declaration.topic);
       if (stored !== this.#stored) this.#adopt(stored);
@@ -220,11 +269,13 @@ export class TopicPublisher {
     }
     const place = newPlace(this.#latest as Declaration);
     place.messages.prepend(producer.takeAll());
+    this.#resume();
     this.#intake.prepend([place]);
     this.flushSoon();
   }
 
   #expire(): void {
+    this.#resume();
     const now = performance.now();
     const sweep = (messages: Pending[], error: AcklineError): void => {
       let next = Infinity;

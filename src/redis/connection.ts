@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { Redis, type RedisOptions } from 'ioredis';
 import { type AcklineError, ConnectionError, DurabilityError, ServerError } from '../util/errors.js';
-import { within } from '../util/timers.js';
+import { withinUnblocked } from '../util/timers.js';
 import {
   isLoggedOut,
   isLoginNeedless,
@@ -15,8 +15,8 @@ import {
 import { type Info, parseInfo, replicaSetVersion } from './info.js';
 import type { ClientOptions } from './options.js';
 import { RenewablePassword } from './password.js';
+import { guardSentinelSockets, unrefFailoverDetector } from './sentinel-sockets.js';
 import { ServerClock } from './server-clock.js';
-import { unrefFailoverDetector } from './unref-sentinels.js';
 import { Watchdog } from './watchdog.js';
 
 export type Argument = string | number | Buffer;
@@ -34,7 +34,6 @@ const CLIENT: RedisOptions = {
   enableOfflineQueue: false,
   autoResendUnfulfilledCommands: false,
   disconnectTimeout: 0,
-  connectTimeout: 2000,
   disableClientInfo: true,
   maintNotifications: 'disabled',
   enableReadyCheck: false,
@@ -43,6 +42,7 @@ const CLIENT: RedisOptions = {
 
 /** The number is the stored format's, so that an upgrade can tell which connections are an older release's. */
 const CONNECTION_NAME = 'ackline-2';
+const CONNECT_TIMEOUT = 2000;
 export const OPEN_TIMEOUT = 5000;
 /** No server closes a socket as idle sooner than this after its last reply. */
 const SHORTEST_IDLE = 1000;
@@ -94,7 +94,11 @@ export class Connection {
   constructor({ username, password, db, ...options }: ClientOptions, server: string, onWrongServer: () => void) {
     const servername = options.host && !isIP(options.host) ? options.host : undefined;
     const tls = options.tls && Object.assign({ servername }, options.tls);
-    this.#client = new Redis({ ...CLIENT, ...options, tls });
+    // ioredis's own timer takes a blocked event loop for a silent server. Under Sentinel it is needed even so, since
+    // only ioredis can reach the sockets that it opens to the Sentinels.
+    const connectTimeout = options.sentinels ? CONNECT_TIMEOUT : 0;
+    this.#client = new Redis({ ...CLIENT, ...options, connectTimeout, tls });
+    guardSentinelSockets(this.#client);
     this.#login = { username, password, db };
     this.#server = server;
     this.#onWrongServer = onWrongServer;
@@ -105,7 +109,8 @@ export class Connection {
       this.#lastError = error;
     });
     this.#client.on('connect', () => {
-      this.#client.stream.on('data', () => this.#noteReply());
+      // ioredis listens for only the first error of a socket.
+      this.#client.stream.on('data', () => this.#noteReply()).on('error', () => {});
       unrefFailoverDetector(this.#client);
     });
     this.#client.on('close', () => {
@@ -124,19 +129,18 @@ export class Connection {
     const isResp3 = this.#client.options.protocol === 3;
     if (isResp3) Object.assign(this.#client.options, { username, password });
     if (!this.alive) throw translate('the connection closed', this.#server);
-    await this.#client.connect().catch(async (error) => {
+    const connecting = this.#client.connect().catch(async (error) => {
       if (/Last error: Connection is closed/.test(error.message)) await this.#checkSentinelCertificate();
       throw this.#hideToken(translate(this.#lastError ?? error, this.#server));
     });
+    await (this.#client.options.sentinels ? connecting : withinUnblocked(CONNECT_TIMEOUT, connecting, this.#giveUp));
     if (!isResp3 && (username || password)) await this.#logIn(password);
   }
 
   async open(): Promise<void> {
     const startedAt = performance.now();
     try {
-      const info = await within(OPEN_TIMEOUT, this.#greet(), () => {
-        throw translate('it does not answer', this.#server);
-      });
+      const info = await withinUnblocked(OPEN_TIMEOUT, this.#greet(), this.#giveUp);
       this.runId = info.run_id ?? this.#server;
       this.isCluster = info.cluster_enabled === '1';
       if (this.alive) this.#watch(performance.now() - startedAt);
@@ -229,7 +233,7 @@ export class Connection {
     if (!this.alive) return;
     this.alive = false;
     this.#watchdog?.stop();
-    // Its link keeps a closed connection, whose listeners would keep a bus in memory that the program has dropped.
+    // The link still refers to a closed connection, so its listeners would keep a dropped bus in memory.
     this.#listeners.clear();
     this.#client.disconnect();
     this.#client.stream?.destroy();
@@ -291,7 +295,7 @@ export class Connection {
     this.#client.stream.ref();
   }
 
-  /** Servers and proxies close a socket that is idle, or whose process is frozen, and a call may cross that close. */
+  /** Servers and proxies close sockets that are idle, and a call may be sent just then. That is no outage to report. */
   #isCloseRoutine(): boolean {
     if (!this.#isInUse || this.#watchdog?.isInDoubt) return true;
     return !this.isListening && performance.now() - this.#heardAt > SHORTEST_IDLE;
@@ -314,6 +318,10 @@ export class Connection {
     ]);
     return Number(reached) >= replicas && isSameSet;
   }
+
+  readonly #giveUp = (): never => {
+    throw translate('it does not answer', this.#server);
+  };
 
   readonly #fail = (failure: unknown): never => {
     throw this.#translate(failure);
