@@ -5,8 +5,6 @@ import type { Redaction } from './redact.js';
 /** The run of a handler, as its publishes and its span see it. */
 export interface CurrentRun {
   readonly hasEnded: boolean;
-  /** Never set. */
-  readonly isPresumed?: true;
   /** Says that a publish of the run is waiting for room in a topic or, with no topic, that it no longer is. */
   noteWaitingForRoom(topic: string | undefined): void;
   /** What takes the hidden values of its messages out of an error, if their topic hides any. */

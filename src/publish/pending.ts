@@ -89,11 +89,6 @@ export class Pending {
     return this.#run?.hasEnded === false;
   }
 
-  /** Whether it is certain to come from a handler that is still running. */
-  get mayUseWholeReserve(): boolean {
-    return this.isFromHandler && !this.#run?.isPresumed;
-  }
-
   /** Takes what middleware has made of the message. */
   replace(outgoing: Outgoing): void {
     if (this.isSettled) return;

@@ -283,7 +283,7 @@ export class Producer {
   async #requireReserve(): Promise<void> {
     this.#holdBack();
     const { first } = this.#queue.ready;
-    this.#queue.loan = first?.mayUseWholeReserve ? await findLoan(this.#partition, first.outgoing.bytes) : 0;
+    this.#queue.loan = first?.isFromHandler ? await findLoan(this.#partition, first.outgoing.bytes) : 0;
     this.#loanExpires = performance.now() + LOAN_LIFE;
     const fits = await this.#findMessageThatFits();
     for (const message of [...this.#batches.flatMap((batch) => batch.messages), ...this.#queue.ready]) {

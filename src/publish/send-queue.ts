@@ -44,14 +44,14 @@ export class SendQueue {
     for (const message of messages) this.add(message);
 
     // Messages that are taken along have less room than a handler's own, so their keys go last and hold up no other.
-    this.#postpone((message) => !message.mayUseWholeReserve);
+    this.#postpone((message) => !message.isFromHandler);
     this.#postpone((message) => !message.outgoing.isCancel);
   }
 
   /** Lets the ready messages that are smaller than `bytes` go first. Returns whether one of them now does. */
   preferSmallerThan(bytes: number): boolean {
     if (!this.#waitlist) return false;
-    this.#postpone((message) => !message.mayUseWholeReserve || message.outgoing.bytes >= bytes);
+    this.#postpone((message) => !message.isFromHandler || message.outgoing.bytes >= bytes);
     return (this.ready.first?.outgoing.bytes ?? bytes) < bytes;
   }
 
@@ -67,12 +67,12 @@ export class SendQueue {
   }
 
   /**
-   * How much of the reserve these ready messages may use. Those that are only taken along, or only presumed to be a
-   * handler's, get half. Otherwise an outside producer could fill all of it, and nothing would ever drain.
+   * How much of the reserve these ready messages may use. Those that are only taken along with a handler's get half.
+   * Otherwise an outside producer could fill all of it, and nothing would ever drain.
    */
   reserveFor(messages: readonly Pending[]): Reserve {
     if (!this.#waitlist) return undefined;
-    return messages.every((message) => message.mayUseWholeReserve) ? 1 + this.loan : 0.5;
+    return messages.every((message) => message.isFromHandler) ? 1 + this.loan : 0.5;
   }
 
   /** Moves the ready messages that match to the back, together with the later ones that have their keys or timers. */

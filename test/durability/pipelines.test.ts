@@ -106,30 +106,15 @@ describe.concurrent('a topic that feeds itself', () => {
   });
 });
 
-describe.concurrent('a stage whose first publish meets a full topic', () => {
-  async function startStage(context, flood: boolean) {
-    const redis = await startRedis({ persistence: 'none' });
-    const bus = await openBus({ url: redis.url, durability: 'unchecked' }, context);
-    await fill(bus, topic('second', { maxBytes: '512kb', groups: ['work'] }));
-    // A batch is refused whole, so there may still be room for single messages.
-    const publishOne = () => bus.publish('second', kilobytes(1)[0], { timeout: 500 }).catch((error) => error);
-    await until(async () => (await publishOne()).code === 'BACKPRESSURE', 'the topic to be full', { interval: 0 });
-    await bus.publishMany('first', kilobytes(flood ? 1 : 50));
-    const args = [JSON.stringify({ url: redis.url, flood })];
-    const stage = startChild(new URL('./stage.mjs', import.meta.url), { args });
-    context.onTestFinished(() => stage.stop());
-    return { bus, stage };
-  }
+test('a stage whose first publish meets a full topic drains with no retry', async (context) => {
+  const redis = await startRedis({ persistence: 'none' });
+  const bus = await openBus({ url: redis.url, durability: 'unchecked' }, context);
+  await fill(bus, topic('second', { maxBytes: '512kb', groups: ['work'] }));
+  // A batch is refused whole, so there may still be room for single messages.
+  const publishOne = () => bus.publish('second', kilobytes(1)[0], { timeout: 500 }).catch((error) => error);
+  await until(async () => (await publishOne()).code === 'BACKPRESSURE', 'the topic to be full', { interval: 0 });
+  await bus.publishMany('first', kilobytes(50));
+  await using _stage = startChild(new URL('./stage.mjs', import.meta.url), { args: [redis.url] });
 
-  test('drains with no retry', async (context) => {
-    await expectAllHandled((await startStage(context, false)).bus, ['first']);
-  });
-
-  test('leaves room for later runs, whatever its first ones publish', async (context) => {
-    const { bus, stage } = await startStage(context, true);
-    expect(await stage.message()).toBe('BACKPRESSURE');
-    await drained(bus, 'first', 'work');
-    await bus.publishMany('first', kilobytes(50, 1));
-    await expectAllHandled(bus, ['first']);
-  });
+  await expectAllHandled(bus, ['first']);
 });

@@ -129,6 +129,8 @@ export class TestRedis extends Resource {
     const settings = [
       ...persistenceArgs[persistence],
       ...['--repl-diskless-sync-delay', '0'],
+      // That thread spins when a test sets the server's clock back.
+      ...['--jemalloc-bg-thread', 'no'],
       ...(password ? ['--requirepass', password, '--masterauth', password] : []),
       ...Object.entries(users).flatMap(([name, rules]) => ['--user', name, ...rules.split(' ')]),
       ...(maxmemory ? ['--maxmemory', maxmemory] : []),
