@@ -14,11 +14,11 @@ import { positionsOf } from './search.js';
 import statusLua from './status.lua';
 
 /** How a tracked message stands in one group. */
-export interface Status<Result = unknown> {
+export interface Status<Result = unknown, Checkpoint = unknown> {
   /** `'unknown'`: it was not tracked, was cancelled or erased, or its time to be kept is over. */
   state: 'waiting' | 'running' | 'retrying' | 'handled' | 'dead' | 'discarded' | 'expired' | 'unknown';
   /** What its handler last passed to `save`, until it is handled. */
-  checkpoint?: unknown;
+  checkpoint?: Checkpoint;
   /** What its handler returned. */
   result?: Result;
   /** Its last failure or, once it is handled, why it has no `result`. */

@@ -28,6 +28,7 @@ import type { ScheduleOptions } from '../schedule/options.js';
 import { Scheduler } from '../schedule/scheduler.js';
 import type { Schedule } from '../schedule/stored.js';
 import { CATALOG, type Catalog } from '../storage/catalog.js';
+import { NotFoundError, OptionError } from '../util/errors.js';
 import { callback, keyName, text } from '../util/options.js';
 import { Deadline } from '../util/timers.js';
 import { broadcast, type Listener, listen } from './broadcast.js';
@@ -94,8 +95,11 @@ export class Bus extends BusEmitter implements AsyncDisposable {
     topic: TopicRef<Input, Output>,
     data: NoInfer<Input>,
     options?: PublishOptions,
-  ): Promise<Receipt> {
+  ): Promise<Receipt>;
+  publish(topic: TopicRef, data: unknown, options?: PublishOptions, extra?: unknown): Promise<Receipt> {
     try {
+      // With a job's name in front, as in BullMQ's `add`, the data would be taken for the options.
+      if (extra !== undefined) throw new OptionError('publish takes (topic, data, options). A message has no name.');
       const described = toTopic(topic);
       if (!tracing.tracer) return this.#publisher.publish(described, data, options);
       return tracePublish('publish', described, data, options, (traced) =>
@@ -136,16 +140,22 @@ export class Bus extends BusEmitter implements AsyncDisposable {
   }
 
   /** How a request, or a message that was published with `track`, stands in a group. Any process may ask. */
-  async status<Input, Output, Returned = unknown, Result = Returned>(
+  async status<Input, Output, Returned = unknown, Result = Returned, Checkpoint = unknown>(
     topic: TopicRef<Input, Output, Returned, Result>,
     group: string,
     id: string,
-  ): Promise<Status<Result>> {
+  ): Promise<Status<Result, Checkpoint>> {
     const described = toTopic(topic);
     keyName(group, 'The name of a group');
     text(256)(id, 'The id of a message');
-    const groups = await (await this.#catalog.find(described.name)).group(group);
-    return (await readStatus(described, groups, id)) as Status<Result>;
+    try {
+      const groups = await (await this.#catalog.find(described.name)).group(group);
+      return (await readStatus(described, groups, id)) as Status<Result, Checkpoint>;
+    } catch (error) {
+      // A declared group is not misspelled. It is created with the first message.
+      if (error instanceof NotFoundError && described.groups.includes(group)) return { state: 'unknown' };
+      throw error;
+    }
   }
 
   /**
@@ -240,6 +250,9 @@ export class Bus extends BusEmitter implements AsyncDisposable {
   }
 
   #setUp(topic: TopicRef, group: string, settings: Settings): SubscriptionSetup {
+    if (typeof group === 'function') {
+      throw new OptionError("The name of a group comes before the handler, as in subscribe('orders', 'billing', handler)");
+    }
     const middleware = this.#middleware;
     const filter = settings.filter && new Filter(settings.filter, middleware);
     return { topic: toTopic(topic), group, settings, middleware, filter };

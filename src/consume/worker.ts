@@ -159,6 +159,11 @@ export class Worker {
     this.#executor.advance();
     const isEmpty = (): boolean => this.#executor.isEmpty && this.#onDead?.isEmpty !== false;
     await this.#handlersDeadline.allow(this.#progress.until(isEmpty));
+    const { running } = this.#executor;
+    if (running > 0) {
+      const advice = 'Their messages will run again. To wait for them, give close a longer timeout';
+      this.#logger.warn({ ...this.#where, running }, `Closed while handlers were still running. ${advice}`);
+    }
     const reason = new ClosedError('The subscription was closed before the handler had finished');
     this.#executor.cutShort(reason);
     this.#onDead?.cutShort(reason);

@@ -119,6 +119,8 @@ export function toJson(data: unknown, maxBytes: number): string {
     if (!(error instanceof Flaw)) {
       throw new MessageError(`The data cannot be written as JSON: ${error}`, 'INVALID_DATA', { cause: error });
     }
-    throw new MessageError(`${formatPath(error.path)} ${error.problem}, which JSON cannot carry`, 'INVALID_DATA');
+    const advice = data === undefined ? '. For a message with no data, pass null' : '';
+    const problem = `${formatPath(error.path)} ${error.problem}, which JSON cannot carry`;
+    throw new MessageError(problem + advice, 'INVALID_DATA');
   }
 }

@@ -54,6 +54,8 @@ function builtInMeaning(error: unknown): Meaning | undefined {
   if (error instanceof DeadLetter) return 'dead';
   if (error instanceof RetryLater) return error;
   const chain = causesOf(error);
+  // BullMQ's error for the same purpose, which code that is shared with its workers still throws.
+  if (chain[0]?.name === 'UnrecoverableError') return 'dead';
   return chain.some(isOutage) || isDatabaseOutage(chain) ? 'unavailable' : undefined;
 }
 

@@ -2,6 +2,7 @@ import { TRANSACTION_ID } from '../storage/sql/transaction.js';
 import { explainMissingTables, type Query, type Queryable, rowsOf, toQuery } from '../storage/sql-client.js';
 import { OptionError } from '../util/errors.js';
 import { KeyedSingleFlight } from '../util/single-flight.js';
+import { ID_AND_RELAY_SIGN, noteRelaySign, type RelaySign, takeRelayCheck } from './relay-check.js';
 
 const NO_TRANSACTION =
   'The outbox was given a handle that is not in a transaction, or whose transaction ended before the call did. ' +
@@ -10,8 +11,11 @@ const NO_TRANSACTION =
 /** Calls that are made together share one query for the transaction's id. */
 const asking = new KeyedSingleFlight<Queryable, string | undefined>();
 
-const idOf = async (tx: Queryable): Promise<string | undefined> =>
-  (await rowsOf<{ id: string }>(tx, TRANSACTION_ID))[0]?.id;
+async function idOf(tx: Queryable): Promise<string | undefined> {
+  const [row] = await rowsOf<{ id: string; sign?: RelaySign }>(tx, takeRelayCheck() ? ID_AND_RELAY_SIGN : TRANSACTION_ID);
+  noteRelaySign(row?.sign);
+  return row?.id;
+}
 
 /**
  * Binds statements to the transaction that a handle is in now. Without this, a call that was still under way at a

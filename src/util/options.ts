@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { BULLMQ_OPTIONS } from './bullmq-options.js';
 import { OptionError } from './errors.js';
 
 /** Checks one option, named `name`, and returns it in the form that the code works with. */
@@ -16,18 +17,21 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+const namesIn = (readers: Readers): string => Object.keys(readers).join(', ');
+
 /** An options object. An unknown name is refused, so that a typing mistake cannot switch a safeguard off. */
 export function shape<R extends Readers>(readers: R): Reader<Read<R>> {
   return (given, where) => {
     const read: Record<string, unknown> = {};
     if (given === undefined) return read as Read<R>;
     // The value is not shown: it may be a URL with a password.
-    if (!isRecord(given)) throw new OptionError(`The options of ${where} must be an object`);
+    if (!isRecord(given)) throw new OptionError(`The options of ${where} must be an object, with any of: ${namesIn(readers)}`);
     for (const name of Object.keys(given)) {
       const reader = Object.hasOwn(readers, name) ? readers[name] : undefined;
       if (!reader) {
-        const known = Object.keys(readers).join(', ');
-        throw new OptionError(`${where} has no option ${JSON.stringify(name)}. Its options are: ${known}`);
+        const problem = `${where} has no option ${JSON.stringify(name)}`;
+        const sentences = [problem, BULLMQ_OPTIONS.get(name), `Its options are: ${namesIn(readers)}`];
+        throw new OptionError(sentences.filter(Boolean).join('. '));
       }
       if (given[name] !== undefined) read[name] = reader(given[name], `${where}.${name}`);
     }

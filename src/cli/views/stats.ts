@@ -110,10 +110,16 @@ function foreignNotes({ foreignGroups }: TopicStats): string[] {
   });
 }
 
+/** A relay reports every few seconds. */
+const SILENT_RELAY = 15 * SECOND;
+
 function topicNotes({ outbox, loss, clockStep }: TopicStats): string[] {
   const oldest = outbox?.oldestAgeMs ? `, the oldest ${formatDuration(outbox.oldestAgeMs)} old` : '';
   return [
     ...(outbox ? [`Outbox: ${number(outbox.pending)} pending, ${number(outbox.processing)} processing${oldest}`] : []),
+    ...(outbox && outbox.reportedAgoMs > SILENT_RELAY
+      ? [`No relay has reported for ${formatDuration(outbox.reportedAgoMs)}, so these figures are that old`]
+      : []),
     ...(outbox?.setAside ? [`Outbox: ${counted(outbox.setAside, 'row')} cannot be published`] : []),
     ...(outbox?.error ? [`The relay has been failing for ${formatDuration(outbox.failingMs)}: ${outbox.error}`] : []),
     ...(loss ? [`Redis was found to have lost data ${fromNow(new Date(loss.at))}`] : []),

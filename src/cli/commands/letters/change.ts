@@ -95,6 +95,7 @@ export function addChanging(parent: Command): void {
   const limited = (command: Command): Command =>
     withConfirmFlags(command).option('--limit <count>', 'take at most this many, oldest first', wholeNumber);
   limited(letterCommand(parent, 'redrive', `give ${noun}s fresh attempts, under the same ids`, redrive))
+    .alias('retry')
     .option('--rate <count>', 'redrive at most this many a second', numeric)
     .addOption(stepsOption());
   letterCommand(parent, 'review', `mark ${noun}s as seen, which ends their alerts`, review).option(

@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { ackline } from '../../../alerts/rules.js';
 import type { Admin, LiveMessage, MessageFilter, MessagePreview } from '../../../index.js';
 import { counted } from '../../../util/units.js';
 import { type BusFlags, busCommand, withBus } from '../../connection.js';
@@ -48,7 +49,8 @@ async function askAndRun(
   await mentionOtherTenants(admin, topic, group, filter);
   const preview = await whileShowing('Counting', admin.previewMessages(topic, group, filter));
   if (preview.count === 0) {
-    return report(flags, { count: 0 }, `No ${filter.state ? `${filter.state} ` : ''}message matches.`);
+    const hint = call === 'retryNow' ? [`To run dead letters again: ${ackline('dead redrive', topic, group)}`] : [];
+    return report(flags, { count: 0 }, `No ${filter.state ? `${filter.state} ` : ''}message matches.`, ...hint);
   }
 
   const limit = Math.min(preview.count, flags.limit ?? Infinity);
