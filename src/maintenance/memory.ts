@@ -1,4 +1,5 @@
 import type { Connection } from '../redis/connection.js';
+import { isPastLimit } from '../storage/access.js';
 import type { Partition } from '../storage/partition.js';
 import { MB, SECOND } from '../util/units.js';
 
@@ -24,15 +25,22 @@ const INFERRED_LIMIT_LIFE = 10 * SECOND;
 
 const inferredLimits = new WeakMap<Connection, { limit: number; expires: number }>();
 
-/** A service that hides its limit still shows where it is, by refusing a write. */
-function inferLimit(partition: Partition, connection: Connection, used: number): number {
+/** A service that hides its limit still shows where it is, by refusing a write. Returns 0 if it has not lately. */
+async function inferLimit(partition: Partition, connection: Connection, used: number): Promise<number> {
+  const { refusedBytes } = partition;
+  partition.refusedBytes = undefined;
+  if (used === 0) return 0;
+  // Redis refuses neither a worker's calls nor a relay's, so their processes have to ask.
+  const excess = (await isPastLimit(connection, [partition.keys.of('meta')])) ? 0 : refusedBytes;
+
   const now = performance.now();
-  if (partition.refusedBytes !== undefined) {
-    inferredLimits.set(connection, { limit: used + partition.refusedBytes, expires: now + INFERRED_LIMIT_LIFE });
-    partition.refusedBytes = undefined;
-  }
   const inferred = inferredLimits.get(connection);
-  return inferred && now < inferred.expires && used > 0 ? inferred.limit : 0;
+  const known = inferred && now < inferred.expires ? inferred.limit : 0;
+  if (excess === undefined) return known;
+  // Handlers take the server past its limit, so the lowest refusal is the nearest to it.
+  const limit = Math.min(known || Infinity, used + excess);
+  inferredLimits.set(connection, { limit, expires: now + INFERRED_LIMIT_LIFE });
+  return limit;
 }
 
 /** Reads the memory of the server that a partition is on. */
@@ -45,8 +53,10 @@ export async function readMemory(partition: Partition): Promise<Memory> {
     databases.reduce((sum, [, line = '']) => sum + Number(pattern.exec(line)?.[1] ?? 0), 0);
 
   const used = figure('used_memory') - figure('mem_not_counted_for_evict');
+  const limit = info.maxmemory ? figure('maxmemory') : await inferLimit(partition, connection, used);
+  partition.isLimitInferred = !info.maxmemory && limit > 0;
   return {
-    limit: info.maxmemory ? figure('maxmemory') : inferLimit(partition, connection, used),
+    limit,
     used,
     expiring: info.maxmemory_policy?.startsWith('volatile-') ? count(/\bexpires=(\d+)/) : 0,
     keys: count(/\bkeys=(\d+)/),
@@ -63,7 +73,7 @@ export function evictableSize({ used, expiring, keys, overhead }: Memory, topicB
   return expiring > 0 ? Math.min(Math.floor(others / keys), LARGEST_EVICTABLE_SIZE) : 0;
 }
 
-/** The room for handlers is 8% of a server, and more of a small one; see storage/capacity.lua. */
+/** The reserve is 8% of a server, and more of a small one. This has to agree with storage/capacity.lua. */
 const extraReserve = (limit: number): number => Math.max(Math.min(8 * MB, limit / 4) - limit * 0.08, 0);
 
 /** How near a server is to its limit, on a scale where publishers wait from 0.9. A cache that it can evict counts as free. */

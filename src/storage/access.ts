@@ -1,6 +1,6 @@
 import type { Connection } from '../redis/connection.js';
 import type { Deployment } from '../redis/deployment.js';
-import { isRefusingWrites } from '../redis/errors.js';
+import { isOutOfMemory, isRefusingWrites } from '../redis/errors.js';
 import { messageOf, PermissionError } from '../util/errors.js';
 import accessLua from './access.lua';
 import { topicsKey } from './keys.js';
@@ -24,6 +24,7 @@ export const NEEDED_COMMANDS = NEEDED.map((line) => line.split(' ')[0] as string
 
 const CHECK = new Query<{ denied: LuaList<number> }>(onKey('any'), accessLua, 'check');
 const PROBE = new Script<unknown>(onKey('any'), accessLua, 'probe');
+const PROBE_FOR_ROOM = new Script<unknown>(onKey('any'), accessLua, 'probe', { addsMessages: true });
 
 /** The error that the server gives for any write, if it takes none. `keys` only route the call. */
 export async function findWriteRefusal(connection: Connection, keys: readonly string[]): Promise<string | undefined> {
@@ -32,6 +33,17 @@ export async function findWriteRefusal(connection: Connection, keys: readonly st
     return undefined;
   } catch (error) {
     if (isRefusingWrites(error)) return messageOf(error);
+    throw error;
+  }
+}
+
+/** Whether the server is past its `maxmemory`, which it shows even if it hides the figure. `keys` only route the call. */
+export async function isPastLimit(connection: Connection, keys: readonly string[]): Promise<boolean> {
+  try {
+    await PROBE_FOR_ROOM.call(connection, keys, {});
+    return false;
+  } catch (error) {
+    if (isOutOfMemory(error) || isRefusingWrites(error)) return isOutOfMemory(error);
     throw error;
   }
 }

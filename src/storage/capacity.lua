@@ -3,6 +3,7 @@
 -- A handler that publishes needs room before its own message can be settled and trimmed. So the last part of each limit
 -- is a reserve, which other publishers leave alone. A `reserve` argument is the share of it that the caller may use,
 -- or nil for none. A share past 1 includes a loan from the topic's other partitions, and means 1 for the server.
+-- request: isLimitInferred (the server hides its maxmemory, and has shown where it is by refusing a write)
 
 local Log = require('storage.log')
 local Partition = require('storage.partition')
@@ -21,13 +22,18 @@ local LARGEST_CREDIT = 4 * 1024 * 1024
 -- The most that a group's queues take for one entry of the stream; see queue.queue.
 local QUEUED_BYTES = 192
 
+-- `fullnessOf` in maintenance/memory.ts has to agree with this.
 local function server_reserve(maxmemory)
   return math.max(maxmemory * SERVER_RESERVE, math.min(SMALLEST_SERVER_RESERVE, maxmemory / 4))
 end
 
 local function room_on_server(reserve, limit, used, evictable)
   if limit == 0 then return math.huge, 0, used end
-  return limit * USABLE_SHARE - server_reserve(limit) * (1 - math.min(reserve or 0, 1)) - used + evictable, limit, used
+  local share, reserved = math.min(reserve or 0, 1), server_reserve(limit)
+  -- A hidden limit is known only once the server has reached it. No room is then left below it, so handlers get
+  -- theirs above it.
+  local reserve_start = share > 0 and request.isLimitInferred and limit or limit * USABLE_SHARE - reserved
+  return reserve_start + reserved * share - used + evictable, limit, used
 end
 
 -- The bytes that may still be added to the server, its maxmemory, and what it uses. With no limit there is always room.

@@ -63,7 +63,7 @@ function Fields.partition()
     scheduleBytes = NUMBER, -- what schedules take
     tenantBytes = NUMBER, -- the part of `groupBytes` that is tenants' records
     credit = NUMBER, -- the bytes that may be added before the server's memory is looked at again
-    serverLimit = NUMBER, -- where scripts may not call INFO, the server's maxmemory as a client last read it
+    serverLimit = NUMBER, -- where scripts cannot read it, the server's maxmemory as a client last read or inferred it
     serverUsed = NUMBER, -- what the server used then, plus what the partition has let in since
     serverExpiring = NUMBER, -- how many keys it could evict then
     serverLeeway = NUMBER, -- the bytes that may be let in before those three are read again

@@ -58,6 +58,8 @@ export class Partition {
   born: number | undefined;
   /** The size of the last write that a full server refused, until it has been taken into account. */
   refusedBytes: number | undefined;
+  /** The server hides its `maxmemory`, and has lately shown where that is by refusing a write. */
+  isLimitInferred = false;
 
   readonly #restoring = new SingleFlight();
   readonly #keyList: string[];
@@ -104,9 +106,13 @@ export class Partition {
     // From the time that it expects, a script can tell a clock that has stepped from a partition that was quiet.
     const expected = elapsed < LONGEST_ESTIMATE ? this.#time + Math.floor(elapsed) : undefined;
     const keys = [...this.#keyList, ...moreKeys];
+    const isLimitInferred = this.isLimitInferred || undefined;
+    // The reserve then lies past the server's limit, where Redis would refuse a handler's publish; see capacity.lua.
+    const form = isLimitInferred && (request as { reserve?: number }).reserve ? script.forFullServer : script;
+    // Spreading requests of so many shapes would take several times as long.
+    const whole = Object.assign({ born: this.born, expected, isLimitInferred }, request);
     try {
-      // Spreading requests of so many shapes would take several times as long.
-      const reply = await script.call(connection, keys, Object.assign({ born: this.born, expected }, request), args);
+      const reply = await form.call(connection, keys, whole, args);
       const heardAt = performance.now();
       if (heardAt - sentAt < SLOWEST_REPLY) [this.#time, this.#heardAt] = [reply.now as number, heardAt];
       return reply;

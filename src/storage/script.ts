@@ -81,16 +81,21 @@ function explainRefusal(error: unknown): never {
 export class Script<Result> implements LuaSource {
   readonly source: string;
   readonly sha: string;
+  readonly #linkForFullServer: () => Script<Result>;
+  #forFullServer: Script<Result> | undefined;
 
-  constructor(
-    { keys, guard }: Scope,
-    entry: LuaModule,
-    method: string,
-    { addsMessages, isReadOnly }: ScriptOptions = {},
-  ) {
+  constructor(scope: Scope, entry: LuaModule, method: string, { addsMessages, isReadOnly }: ScriptOptions = {}) {
+    const { keys, guard } = scope;
     const effect: Effect = isReadOnly ? 'reads' : addsMessages ? 'adds' : 'writes';
     this.source = link({ entry, method, guard, keys, constants: { FORMAT: String(FORMAT) }, effect });
     this.sha = createHash('sha1').update(this.source).digest('hex');
+    this.#linkForFullServer = () => (addsMessages ? new Script(scope, entry, method) : this);
+  }
+
+  /** The same script, in a form that a server runs even when it is past its `maxmemory`. */
+  get forFullServer(): Script<Result> {
+    this.#forFullServer ??= this.#linkForFullServer();
+    return this.#forFullServer;
   }
 
   async call(

@@ -33,7 +33,7 @@ const evaluate = (source: string, ...args: Command): Command => ['eval', source,
 const refuse = (message: string) => evaluate('return redis.error_reply(ARGV[1])', message);
 
 /** Lua that gives the script after it a `redis` table of its own, which applies the rules. */
-const sandbox = ({ blockedInScripts = [], mostPending }: Rules) => `
+const sandbox = ({ blockedInScripts = [], mostPending, hiddenInfo = [] }: Rules) => `
 local server, blocked = redis, { ${blockedInScripts.map((name) => `${name.toUpperCase()} = true`).join(', ')} }
 local function refusal(name, _, group, consumer, _, count, _, key)
   if blocked[name] then return { err = 'ERR This Redis command is not allowed from script' } end
@@ -42,12 +42,19 @@ local function refusal(name, _, group, consumer, _, count, _, key)
     return { err = 'ERR XReadGroup is cancelled. Pending Entries List limit per consumer is about to be reached.' }
   end
 end
+local function censor(name, reply)
+  if name ~= 'INFO' or reply.err then return reply end
+  for _, field in ipairs({ ${hiddenInfo.map((field) => `'${field}'`).join(', ')} }) do
+    reply = string.gsub(reply, '%f[^\\n]' .. field .. ':.-\\n', '')
+  end
+  return reply
+end
 local redis = setmetatable({
-  pcall = function(...) return refusal(...) or server.pcall(...) end,
+  pcall = function(...) return refusal(...) or censor(..., server.pcall(...)) end,
   call = function(...)
     local failure = refusal(...)
     if failure then error(failure) end
-    return server.call(...)
+    return censor(..., server.call(...))
   end,
 }, { __index = server })
 `;

@@ -5,10 +5,11 @@ import { drained, openBus } from '../support/bus.js';
 import { startProxy, until } from '../support/index.js';
 import { imitate } from './profiles.js';
 
+const MAXMEMORY = 32 * MB;
 const NO_INFO = { blockedInScripts: ['info'] };
 
 async function start(context, rules, policy = 'noeviction') {
-  const server = { maxmemory: '32mb', args: ['--maxmemory-policy', policy] };
+  const server = { maxmemory: String(MAXMEMORY), args: ['--maxmemory-policy', policy] };
   const { redis, url } = await imitate({ server, ...rules });
   return { redis, url, bus: await openBus({ url, durability: 'unchecked' }, context) };
 }
@@ -33,15 +34,6 @@ describe.concurrent('where scripts may not call INFO', () => {
     await expectPipelineToDrain(bus, filled);
   });
 
-  test('history gives way on a server that hides its maxmemory', async (context) => {
-    const { bus } = await start(context, { ...NO_INFO, hiddenInfo: ['maxmemory'] });
-    const { error } = await fill(bus, 'orders');
-    expect(error.message).toMatch(/near its maxmemory.*"orders"/);
-    await gather(bus, 'orders', 'work', { concurrency: 200 });
-    await drained(bus, 'orders', 'work');
-    await bus.publishMany('orders', kilobytes(2000));
-  });
-
   test('a large message that is slow to arrive is let in while a worker is busy', async (context) => {
     const { url, bus } = await start(context, NO_INFO);
     const numbers = await gather(bus, 'orders', 'work');
@@ -55,6 +47,39 @@ describe.concurrent('where scripts may not call INFO', () => {
     proxy.latency = 1200;
     await distant.publish('orders', { n: 1, padding: 'x'.repeat(MB / 2) }, { timeout: '25s' });
     await until(() => numbers.includes(1), 'the large message');
+  });
+});
+
+describe.concurrent('where maxmemory is hidden', () => {
+  const HIDDEN = { hiddenInfo: ['maxmemory'] };
+
+  test.for([{}, NO_INFO])('a full pipeline drains, and then history gives way: %j', async (rules, context) => {
+    const { url, bus } = await start(context, { ...rules, ...HIDDEN });
+    const filled = await fill(bus, 'orders');
+    expect(filled.error.message).toMatch(/near its maxmemory.*"orders"/);
+    // The workers are on a bus that has seen no write refused.
+    await expectPipelineToDrain(await openBus({ url, durability: 'unchecked' }, context), filled);
+    await bus.publishMany('orders', kilobytes(2000));
+  });
+
+  test('handlers get one reserve past the limit, however often their process restarts', async (context) => {
+    const { redis, url, bus } = await start(context, { ...NO_INFO, ...HIDDEN });
+    await bus.publish('triggers', 1);
+    await bus.publish('shipments', 1);
+    await fill(bus, 'orders');
+
+    const confirmed: number[] = [];
+    for (const group of ['first', 'second']) {
+      const own = await openBus({ url, durability: 'unchecked' }, context);
+      await own.subscribe('triggers', group, async () =>
+        confirmed.push((await fill(own, 'shipments')).confirmed.length),
+      );
+      await drained(own, 'triggers', group);
+      await own.close();
+    }
+    expect(confirmed[0]).toBeGreaterThan(500);
+    expect(confirmed[1]).toBeLessThan(confirmed[0] / 2);
+    expect(await usedMemory(redis)).toBeLessThan(1.5 * MAXMEMORY);
   });
 });
 
