@@ -18,7 +18,7 @@ local STEP_BYTES = 2 * 1024 * 1024
 -- One bounded step of a group's maintenance: expires discards, idempotency keys and idle tenants, and moves pending
 -- entries that hold back trimming into the group's own store. It also takes over what other consumers have abandoned,
 -- and frees the keys that letters hold once order is no longer strict.
--- request: evacuateBefore
+-- request: offloadBefore
 function Expire.step()
   Position.unread()
   local done = Settle.expire_handled_keys(5 * STEP)
@@ -43,13 +43,13 @@ function Expire.step()
   end
 
   -- What an adopted group has pending is not Ackline's until it has been inherited.
-  local evacuated = 0
-  if request.evacuateBefore and not state.inherit then
-    local last = request.evacuateBefore == '+' and '+' or '(' .. request.evacuateBefore
-    evacuated = require('queue.evacuation').move(last, STEP, STEP_BYTES)
+  local offloaded = 0
+  if request.offloadBefore and not state.inherit then
+    local last = request.offloadBefore == '+' and '+' or '(' .. request.offloadBefore
+    offloaded = require('queue.offload').oldest(last, STEP, STEP_BYTES)
   end
 
-  return { done = done, evacuated = evacuated, usage = Group.usage() }
+  return { done = done, offloaded = offloaded, usage = Group.usage() }
 end
 
 return Expire

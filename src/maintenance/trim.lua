@@ -19,9 +19,10 @@ local MOST_TRIMMED_BYTES = 16 * 1024 * 1024
 local SMALL_EXCESS = 256 * 1024
 local SMALLEST_ALLOWANCE = 8 * 1024 * 1024
 -- What a message takes in a group's store beyond its entry. Moving is only worth it if more than that comes free.
-local EVACUATION_COST = 400
+local OFFLOAD_COST = 400
 
--- The lowest id that can follow one. Lua cannot add to a very long number, and to keep one entry too many is safe.
+-- The lowest id that can follow one. Lua cannot add 1 to a very long number, so such an id is returned as it is. That
+-- only keeps one entry too many.
 local function id_after(id)
   local time, number = string.match(id, '^(%d+)-(%d+)$')
   return #number > 15 and id or time .. '-' .. Values.digits(number + 1)
@@ -127,7 +128,7 @@ function Trim.step()
     end
     -- Under steady traffic there is always a little more, which can wait for the next round.
     done = done and ((removed or 0) == 0 or (wanted == 0 and excess > 0 and excess < SMALL_EXCESS))
-    pinned = removed == 0 and needed ~= unread and history_bytes() > pending * EVACUATION_COST
+    pinned = removed == 0 and needed ~= unread and history_bytes() > pending * OFFLOAD_COST
   end
 
   if request.reserve then server_room = Capacity.server_room(request.reserve) end
@@ -136,7 +137,7 @@ function Trim.step()
     groups = registered,
     neededBy = needed_by,
     -- Pending entries hold back settled ones. Those before this id should move out of the stream.
-    evacuateBefore = pinned and (unread or '+') or nil,
+    offloadBefore = pinned and (unread or '+') or nil,
     usedBytes = Partition.used_bytes(),
     maxBytes = meta.maxBytes,
     streamBytes = meta.written - meta.headBytes,

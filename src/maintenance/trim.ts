@@ -10,8 +10,8 @@ import trimLua from './trim.lua';
 export type Obstacle = 'topic' | 'server';
 
 /**
- * The share that a write may use of the partition's room for handlers. Most writes may use none. Past 1, it borrows what
- * the topic's other partitions are not using.
+ * The share that a write may use of the partition's reserve. Most writes may use none. Past 1, it borrows what the
+ * topic's other partitions are not using.
  */
 export type Reserve = number | undefined;
 
@@ -31,7 +31,7 @@ export interface Usage {
   /** This and `maxmemory` are the whole server's. */
   usedMemory: number;
   maxmemory: number;
-  /** The partition's room for handlers. */
+  /** The partition's reserve, which only handlers' publishes may use. */
   reserveBytes: number;
   /** The share of that which is free. It is negative if the partition has borrowed. */
   spareReserve: number;
@@ -41,10 +41,10 @@ export interface Usage {
   neededBy?: string;
 }
 
-type Step = Usage & { done: boolean; groups: GroupList; evacuateBefore?: string };
+type Step = Usage & { done: boolean; groups: GroupList; offloadBefore?: string };
 
 const TRIM = new Script<Step | { needsMemory: true }>(ON_PARTITION, trimLua, 'step');
-const EXPIRE = new Script<{ done: boolean; evacuated: number; usage: GroupUsage }>(ON_GROUP, expireLua, 'step');
+const EXPIRE = new Script<{ done: boolean; offloaded: number; usage: GroupUsage }>(ON_GROUP, expireLua, 'step');
 
 /** Bounds one round, since under steady traffic there is always a little more to trim. */
 const MOST_STEPS = 200;
@@ -79,10 +79,10 @@ export async function trimPartition(
   evictableSize?: number,
 ): Promise<Usage> {
   for (let step = 1; ; step++) {
-    const { done, groups, evacuateBefore, ...usage } = await takeStep(partition, { wanted, reserve, evictableSize });
+    const { done, groups, offloadBefore, ...usage } = await takeStep(partition, { wanted, reserve, evictableSize });
     partition.noteGroups(groups);
-    const moves = evacuateBefore ? await forEachGroup(partition, (group) => group.run(EXPIRE, { evacuateBefore })) : [];
-    if ((done && moves.every(({ result }) => result.evacuated === 0)) || step === MOST_STEPS) return usage;
+    const moves = offloadBefore ? await forEachGroup(partition, (group) => group.run(EXPIRE, { offloadBefore })) : [];
+    if ((done && moves.every(({ result }) => result.offloaded === 0)) || step === MOST_STEPS) return usage;
   }
 }
 

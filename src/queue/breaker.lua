@@ -15,7 +15,7 @@ local FAULT_LAPSES = 60000
 local TENANTS_PER_FAILURE = 5
 local MOST_TENANTS = 500
 local DIGEST_LENGTH = 8
--- Its multiples spread evenly over a range, however few of them are taken.
+-- The fractional parts of this number's multiples spread evenly between 0 and 1, however few of them are taken.
 local GOLDEN_RATIO = 0.6180339887
 
 function Breaker.is_enabled()

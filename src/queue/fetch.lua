@@ -44,7 +44,8 @@ local function revisit(ref, record, note)
   return fields
 end
 
-local function pass()
+-- Charges the budget for a message that could not be taken.
+local function pass_over()
   budget = budget - request.bytes / MOST_PASSED
   return false
 end
@@ -65,12 +66,12 @@ end
 -- Takes a message from a tenant's lane, if it can run. Returns whether it did.
 function Fetch.add_in_turn(ref, record, note)
   local fields = revisit(ref, record, note)
-  if not fields then return pass() end
+  if not fields then return pass_over() end
   return take(ref, record, fields, note)
 end
 
 -- The same, far quicker, for a message that has no record and needs no note. Returns nothing if it is not that simple.
--- With `is_plain`, it does not come in a tenant's turn, and so must need none.
+-- With `is_plain` the caller is not serving a tenant's turn, so a message with a tenant or a priority is not taken.
 function Fetch.add_untouched(ref, is_plain)
   -- A job that a closing worker handed back has no record either.
   if state.jobs > 0 and call('HEXISTS', keys.jobs, ref) == 1 then return nil end
@@ -97,7 +98,7 @@ end
 -- Takes a message from anywhere else, unless it has to wait for its tenant's turn first. Returns whether it did.
 function Fetch.add(ref, record, note)
   local fields = revisit(ref, record, note)
-  if not fields then return pass() end
+  if not fields then return pass_over() end
   local needs_turn = state.perTenant or Entry.needs_turn(fields)
   if needs_turn and not require('queue.tenants.admission').admit(ref, fields, note) then return false end
   return take(ref, record, fields, note)

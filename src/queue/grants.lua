@@ -1,5 +1,6 @@
--- The starts that count against a rate, as a list of pairs of a time and a number, oldest first. Times are rounded up
--- by a hundredth or two of the period, which bounds the list and allows for the trip from here to the handler.
+-- The sliding window of a rate limit. A grant is a pair: a time, and how many messages were allowed to start then.
+-- Grants are listed oldest first. Times are rounded up by a hundredth or two of the period, which bounds the list and
+-- allows for the trip from here to the handler.
 
 local now = require('storage.partition').now
 

@@ -33,7 +33,7 @@ local function read(count)
   local reply, excess = ask(), count
   -- Some services limit a consumer's pending entries, so the oldest make way. An adopted group can be far past it.
   while reply and reply.err and string.find(reply.err, 'Pending Entries List') do
-    if require('queue.evacuation').move('+', excess, math.huge) == 0 then break end
+    if require('queue.offload').oldest('+', excess, math.huge) == 0 then break end
     reply, excess = ask(), 2 * excess
   end
   if reply and reply.err then error(reply) end

@@ -1,31 +1,27 @@
 -- Which idle workers wait for new messages.
 --
--- If all of a large group did, each message would bring them all running. So the sorted set `idle` has them in the
--- order in which they ran out of work. The first few are lookouts. The others rest, and are woken one by one through
--- their presence subscriptions. If that fails, their heartbeats find the work.
+-- If every worker of a large group did, each message would wake them all. So idle workers form a line: the sorted set
+-- `idle`, in the order in which they ran out of work. Only the first two, the lookouts, keep a blocking read open. The
+-- others rest, and are woken one by one through their presence channels. If that fails, their heartbeats find the work.
 
 local Partition = require('storage.partition')
 
 local Lookouts = {}
 
 local LOOKOUTS = 2
--- So many are woken by a worker that leaves work behind, so that a burst reaches the whole group in a few steps.
+-- A worker that leaves work behind wakes this many, so that a burst reaches the whole group in a few steps.
 local HELPERS = 3
 local SMALL_GROUP = 4
 
-local function channel_of(name)
-  return string.match(keys.meta, '^[^{]*') .. 'worker:' .. name
-end
-
 -- An ACL or a proxy may hide the worker's subscription, or keep it from publishing to those of others.
 local function can_take_part(worker)
-  local is_known, may_publish = pcall(redis.acl_check_cmd, 'PUBLISH', channel_of(request.worker), '')
+  local is_known, may_publish = pcall(redis.acl_check_cmd, 'PUBLISH', Partition.channel('worker', request.worker), '')
   return worker.seenOn and (may_publish or not is_known)
 end
 
 local function wake(first, count)
   for _, name in ipairs(call('ZRANGE', keys.idle, first, first + count - 1)) do
-    redis.pcall('PUBLISH', channel_of(name), Partition.meta.index)
+    redis.pcall('PUBLISH', Partition.channel('worker', name), Partition.meta.index)
   end
 end
 
@@ -34,7 +30,7 @@ function Lookouts.leave(leaves_work)
   local rank = call('ZRANK', keys.idle, request.worker)
   if not rank then return end
   call('ZREM', keys.idle, request.worker)
-  -- A resting worker finds work only if the lookouts are slow to, so the first of them loses its place.
+  -- A resting worker finds work only if the lookouts are slow to, so the first lookout loses its place.
   if rank >= LOOKOUTS and request.wasHinted then call('ZREMRANGEBYRANK', keys.idle, 0, 0) end
   if leaves_work or rank < LOOKOUTS or request.wasHinted then wake(LOOKOUTS - 1, leaves_work and HELPERS or 1) end
 end

@@ -1,7 +1,7 @@
 -- Takes messages out of a group for an operator, wherever they are.
 --
 -- Three places cannot give up a message at once: the stream before it is read, the lists of those that may run, and a
--- worker. There its ref stays for now, and a record with `removed` in it says that it stands for nothing.
+-- worker. There its ref stays for now, and a record with `removed` in it tells whoever meets the ref to drop it.
 
 local Intake = require('queue.intake')
 local PausedKeys = require('queue.paused-keys')

@@ -32,7 +32,7 @@ local function opened_at(demand)
   return meta.index == 0 and state.opened or demand.opened or 0
 end
 
--- How many messages the worker could start at once, if nothing but its slots has a say in that.
+-- How many messages the worker could start at once, or 0 if anything but its slots may limit that.
 local function free_slots(demand)
   local is_plain = opened_at(demand) == 0 and not (state.rateLimits or demand.suspects or demand.singly)
   return is_plain and demand.need or 0
@@ -61,7 +61,7 @@ local function take_allowed(worker, demand, unsorted)
 
   local crashed = demand.suspects and take_suspects(worker, demand.suspects, false) or 0
   local supply = unsorted or #taken < want and Fetch.many(want, demand.need, worker.holding > 0) or 'more'
-  -- Nothing is prefetched before the whole backlog has been seen, since others may have a better claim.
+  -- Nothing is prefetched before the whole backlog has been seen, since an unread tenant may be next in turn.
   if state.inLanes > 0 then
     local most = supply == 'more' and math.min(want, demand.need) or want
     require('queue.tenants.serve').many(most, demand, unsorted == 'more')

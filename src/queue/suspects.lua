@@ -26,13 +26,13 @@ local SAME_DEATH = 1500
 -- A message that ran beside the suspect may be in a group that is paused. The suspect then runs again, unjudged.
 local LONGEST_JUDGEMENT = 10 * 60 * 1000
 
--- The least suspected go first, so that the innocent are through before the next death. One that awaits judgement comes
--- last, and not before its rank, which is then a time.
+-- The least suspected go first, so that harmless messages finish before the next crash. One whose last crash has yet to
+-- be judged comes last. Its rank is then the time from which it may be judged.
 function Suspects.add(ref, record)
   Queue.add_suspect(ref, record.diedAloneAt and now + SAME_DEATH or -(record.setSize or ANY_SET))
 end
 
-local function convict(ref, record, message)
+local function dead_letter(ref, record, message)
   local fields = Settle.revisit(ref, record)
   local letter = { kind = 'dead', reason = 'crashed', cause = 'Crashed: ' .. message }
   letter.error = { name = 'Crashed', message = message }
@@ -73,7 +73,7 @@ function Suspects.note_death(worker, refs)
     if record.deaths < MOST_DEATHS then
       Records.save(ref, record)
       again[#again + 1] = ref
-    elseif convict(ref, record, MOST_DEATHS .. ' workers were lost while they held this message') then
+    elseif dead_letter(ref, record, MOST_DEATHS .. ' workers were lost while they held this message') then
       crashed = crashed + 1
     end
   end
@@ -94,7 +94,7 @@ local function judge(ref, record, process)
     return Suspects.add(ref, record)
   end
   Queue.withdraw(ref)
-  return convict(ref, record, 'The process died twice with no other suspect running') and 'crashed'
+  return dead_letter(ref, record, 'The process died twice with no other suspect running') and 'crashed'
 end
 
 -- A set of one has the process to itself. Other sizes count only suspects that have been through a death as such.

@@ -66,7 +66,7 @@ function Workers.is_subscribed(name)
   if not reply.err then return reply[2] > 0 end
 end
 
--- If Redis restarted, or heard from nobody for a while, silence proves nothing: everyone gets time to return.
+-- If Redis restarted, or heard from nobody for a while, a silent worker may be alive, so each gets time to return.
 -- `is_member` is false for a newcomer, which cannot tell an outage from a group whose workers are dead.
 function Workers.excuse_outage(is_member, was_cut_off)
   local run = 'run:' .. request.run

@@ -13,7 +13,7 @@ function Access.check()
   return { denied = denied }
 end
 
--- Does nothing. What counts is whether Redis runs a script that may write.
+-- Does nothing. The caller only wants to see whether Redis refuses a script that may write, or that may use memory.
 function Access.probe() end
 
 return Access

@@ -18,7 +18,7 @@ export function catalogOf(bus: unknown): Catalog {
   return catalog;
 }
 
-/** A bus that knows few topics does not look for those that other processes have deleted. */
+/** Until a bus knows this many topics, it does not check whether other processes have deleted any of them. */
 const FEWEST_SWEPT = 32;
 
 /** The topics that one bus has opened. */
@@ -30,7 +30,7 @@ export class Catalog {
   readonly #registry: Registry;
   readonly #known = new Map<string, StoredTopic>();
   /** The work under way on each name, so that one name never gets two objects. */
-  readonly #turns = new KeyedMutex<string>();
+  readonly #mutex = new KeyedMutex<string>();
   readonly #loading = new KeyedSingleFlight<string, StoredTopic>();
   readonly #deletionListeners: ((topic: StoredTopic) => void)[] = [];
   /** How many known topics it takes for the next sweep. */
@@ -95,7 +95,7 @@ export class Catalog {
     return (await this.redis.withRetry(() => this.#registry.entry(name)))?.deleted ?? 0;
   }
 
-  /** A time up to which a topic that is absent may have been created and then deleted, without a `deletionTime`; or 0. */
+  /** A topic that was created up to this time may have been deleted without a `deletionTime` to show it. 0 if none was. */
   forgottenUpTo(): Promise<number> {
     return this.redis.withRetry(() => this.#registry.forgottenUpTo());
   }
@@ -111,7 +111,7 @@ export class Catalog {
 
   /** Concurrent calls with the same arguments share one request to Redis. */
   #load(name: string, settings: TopicSettings, create: boolean): Promise<StoredTopic> {
-    const attempt = (): Promise<StoredTopic> => this.#turns.run(name, () => this.#attemptLoad(name, settings, create));
+    const attempt = (): Promise<StoredTopic> => this.#mutex.run(name, () => this.#attemptLoad(name, settings, create));
     return this.#loading.run(JSON.stringify([name, settings, create]), () => this.redis.withRetry(attempt));
   }
 

@@ -21,11 +21,12 @@ local time = redis.pcall('TIME')
 Clock.microseconds = time.err and time_from_expiry() * 1000 or time[1] * 1000000 + time[2]
 Clock.wall = math.floor(Clock.microseconds / 1000)
 
+-- In microseconds.
 local LONG_CALL = 3000
 local is_late = false
 
--- Whether the call has taken so many microseconds that it should leave what it can to the next. Every other client of
--- the server waits for it.
+-- Whether the call has run for so long that it should leave the rest of its work to the next call. Every other client
+-- of the server has to wait for it.
 function Clock.is_late()
   if is_late or time.err then return is_late end
   local present = call('TIME')

@@ -69,7 +69,7 @@ function Delayed.fields(member)
   return (cmsgpack.unpack(name and call('HGET', keys.timers, name) or string.sub(member, SERIAL_LENGTH + 1)))
 end
 
--- The caller puts `nextDue` right.
+-- Removes a member without updating `nextDue`, which is left to the caller.
 local function drop(member)
   local name = name_in(member)
   local timer = name and call('HGET', keys.timers, name)
@@ -83,7 +83,8 @@ local function tracked_id(fields)
   return envelope and envelope.track and envelope.id
 end
 
--- `name` is that of a timer which is free. `since` is when the timer was first set, however often it was replaced.
+-- `name`, if given, is a timer that no other message waits under.
+-- `since` is when the timer was first set, however often it was replaced.
 function Delayed.add(fields, due, name, since)
   fields[#fields + 1] = 'due'
   fields[#fields + 1] = Values.digits(due)

@@ -11,7 +11,7 @@ local meta = Partition.meta
 
 local Ends = {}
 
--- An entry of this size is worth a note that saves reading it again.
+-- From this size on, an entry's id and time are stored, so that the entry need not be read again for them.
 Ends.LARGE = 32 * 1024
 
 local MOST_COUNTED = 500
@@ -45,7 +45,7 @@ function Ends.read()
   return ends
 end
 
--- The same from memory, or nothing if another client has done more than add a few entries.
+-- The same from what `meta` remembers, or nothing if another client has done more than add a few entries.
 function Ends.recall()
   if not are_remembered() then return nil end
   local ends = { length = call('XLEN', keys.log), last = meta.lastId, is_recalled = true }
@@ -68,7 +68,7 @@ function Ends.recall()
   return ends
 end
 
--- Stores the ends, if they are worth it. The partition's counts must be up to date with them.
+-- Stores the ends in `meta` while an entry there is large. The partition's counts must be up to date with them.
 function Ends.remember(ends)
   if not ends.is_recalled then meta.largeUpTo = ends.are_large and meta.added or 0 end
   if not are_remembered() then ends = {} end

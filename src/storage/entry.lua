@@ -26,7 +26,7 @@ function Entry.envelope(fields)
   return named.ackline and named or {}
 end
 
--- The name of a key's queue. A key belongs to its tenant, and no text has the byte 255 in it.
+-- The name of a key's queue. A key belongs to its tenant. The byte 255 separates the two, since UTF-8 never has it.
 function Entry.queue_name(key, tenant)
   if not key or key == '' then return nil end
   return tenant and tenant .. '\255' .. key or key

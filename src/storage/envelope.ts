@@ -114,7 +114,7 @@ export function encode(draft: Draft, tracking?: Tracking): Outgoing {
   return { key, tenant, timer, isCancel: false, payload, extras, bytes };
 }
 
-/** Its key only picks the partition. */
+/** The key of a cancel only picks the partition. */
 export function encodeCancel(timer: string, { key = '', tenant }: { key?: string; tenant?: string }): Outgoing {
   const extras = JSON.stringify({ cancel: { name: timer, tenant } });
   return { key, tenant, timer, isCancel: true, payload: '', extras, bytes: ENTRY_BYTES + key.length + extras.length };
@@ -126,11 +126,11 @@ export interface Provenance {
   published?: number;
 }
 
-/** Another client may have written anything. */
+/** Anything but a plausible time is ignored, since another client may have written the field. */
 const toTime = (text: string | undefined): number | undefined =>
   text && /^\d{1,14}$/.test(text) ? Number(text) : undefined;
 
-/** What an entry says of the keeping of its outcome. */
+/** For how many milliseconds an entry's outcome is to be kept, and who asked for it if it is a request. */
 export interface Tracked {
   keep: number;
   ask: Ask | undefined;

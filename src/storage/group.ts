@@ -63,7 +63,7 @@ export class Group {
     return this.partition.withRetry(async () => this.call(await this.partition.connection(), script, request, worker));
   }
 
-  /** As `run`, for a script that has to know which worker holds what; see queue/places.lua. */
+  /** As `run`, but with every worker's `held` set, for a script that has to know who holds what; see queue/places.lua. */
   async runWithWorkers<Result>(script: Script<Result>, request: object): Promise<Reply<Result>> {
     const { partition, name } = this;
     for (;;) {

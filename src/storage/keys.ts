@@ -71,10 +71,10 @@ export const topicsKey = (prefix: string): string => `${prefix}:topics`;
 export const broadcastChannel = (prefix: string, database: number, name: string): string =>
   `${prefix}:channel${database > 0 ? `#${database}` : ''}:${name}`;
 
-/** A worker's name follows. */
+/** The start of each worker's presence channel, which ends with the worker's name. */
 export const presenceChannels = (prefix: string): string => `${prefix}:worker:`;
 
-/** Where a bus hears the answers to its requests. queue/jobs/results.lua builds the same name. */
+/** Where a bus hears the answers to its requests. `Partition.channel` in partition.lua builds the same name. */
 export const askerChannel = (prefix: string, asker: string): string => `${prefix}:asker:${asker}`;
 
 /** Any client can work this out: it is `CLUSTER KEYSLOT` of the key, modulo the number of partitions. */
@@ -91,28 +91,29 @@ export function hashTagOf(stream: string): string {
 
 /** The keys of one partition, which all share a hash tag. */
 export class Keys {
-  readonly #base: string;
+  /** What they all start with, apart from an adopted stream. */
+  readonly base: string;
   readonly #stream: string | undefined;
 
   constructor(prefix: string, topic: string, index: number, stream?: string) {
-    this.#base = stream ? `${prefix}:{${hashTagOf(stream)}}:adopted:${topic}:` : `${prefix}:{${topic}:${index}}:`;
+    this.base = stream ? `${prefix}:{${hashTagOf(stream)}}:adopted:${topic}:` : `${prefix}:{${topic}:${index}}:`;
     this.#stream = stream;
   }
 
   of(name: PartitionKey): string {
-    return (name === 'log' && this.#stream) || this.#base + (STORED_NAMES[name] ?? name);
+    return (name === 'log' && this.#stream) || this.base + (STORED_NAMES[name] ?? name);
   }
 
   ofGroup(name: GroupKey, group: string): string {
-    return `${this.#base}${STORED_NAMES[name] ?? name}:${group}`;
+    return `${this.base}${STORED_NAMES[name] ?? name}:${group}`;
   }
 
   held(worker: string): string {
-    return `${this.#base}held:${worker}`;
+    return `${this.base}held:${worker}`;
   }
 
   interrupt(process: string): string {
-    return `${this.#base}interrupt:${process}`;
+    return `${this.base}interrupt:${process}`;
   }
 }
 
@@ -122,6 +123,6 @@ export const MONITOR_KEYS = ['state', 'alerts', 'events', 'thresholds'] as const
 export const monitorKey = (prefix: string, name: (typeof MONITOR_KEYS)[number]): string =>
   `${prefix}:{monitor}:${name}`;
 
-/** No name has a bar in it. */
+/** No topic or group has a `|` in its name, so no two of them share a key. */
 export const historyKey = (prefix: string, topic: string, group: string): string =>
   `${prefix}:{monitor}:history:${topic}|${group}`;

@@ -96,7 +96,7 @@ function Log.affordable(position, count, budget)
 end
 
 -- Brings the figures up to date with what other clients added or removed. Returns the stream's ends, as Ends.read does.
--- Those that are recalled show no entry that was both added and deleted since the last look, so a caller may ask again.
+-- Remembered ends miss an entry that was both added and deleted since the last look, so `must_ask` reads them anew.
 function Log.refresh(must_ask)
   local Ends = require('storage.ends')
   local ends = not must_ask and Ends.recall() or Ends.read()

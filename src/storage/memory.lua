@@ -61,7 +61,8 @@ function Memory.note_evictable(size)
 end
 
 -- Counts bytes against the stored figures, unless so many have been counted that the figures must be read again.
--- A write may overdraw the leeway, since maintenance takes back what was granted for a large one on its way.
+-- A write may overdraw the leeway. Otherwise a large one might never get in, since maintenance can reset the leeway
+-- while that write is still on its way.
 function Memory.spend(bytes)
   if meta.serverLeeway <= 0 then return false end
   meta.serverLeeway, meta.serverUsed = meta.serverLeeway - bytes, meta.serverUsed + bytes

@@ -23,6 +23,11 @@ function Partition.notify()
   call('XADD', keys.wakeUp, 'MAXLEN', 1, '*', 'wake', 1)
 end
 
+-- The name of a Pub/Sub channel of a kind, 'worker' or 'asker'. Its prefix is all that comes before a key's hash tag.
+function Partition.channel(kind, name)
+  return string.match(keys.meta, '^[^{]*') .. kind .. ':' .. name
+end
+
 -- A number that only grows: the wall clock's time in microseconds, or just past the last number.
 function Partition.serial()
   meta.serial = math.max(meta.serial + 1, Clock.wall * 1000)

@@ -11,8 +11,8 @@ local Registry = {}
 local DELETIONS = '#deletions'
 local MOST_MARKS = 256
 
--- `marks` has the latest deletions, oldest first. Those that have left it were of topics created `from` one time `to`
--- another.
+-- `marks` has the latest deletions, oldest first. The topics whose marks have been dropped from it were all created
+-- between the times `from` and `to`.
 local function deletions()
   return Values.get_json(keys.topics, DELETIONS) or { marks = {} }
 end
@@ -36,7 +36,8 @@ local function delete()
   Values.set_json(keys.topics, DELETIONS, past)
 end
 
--- Whether the caller's topic is as old as those whose marks have gone. This list would still have it, had it lived.
+-- Whether the caller's topic was created in the same span as those whose marks have been dropped. If it is not listed,
+-- it was then most likely deleted, and not lost.
 local function is_forgotten()
   local past = deletions()
   return past.from and past.from <= request.created and request.created <= past.to

@@ -17,6 +17,5 @@ const SCHEDULE_KEYS = {
 export const ON_SCHEDULES: Scope = { ...ON_PARTITION, keys: [...ON_PARTITION.keys, ...Object.keys(SCHEDULE_KEYS)] };
 
 export function scheduleKeys({ keys }: Partition): string[] {
-  const base = keys.of('meta').slice(0, -'meta'.length);
-  return Object.values(SCHEDULE_KEYS).map((name) => base + name);
+  return Object.values(SCHEDULE_KEYS).map((name) => keys.base + name);
 }

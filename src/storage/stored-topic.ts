@@ -121,7 +121,7 @@ export class StoredTopic implements Parent {
     return Number(await (await first.connection()).send('hget', first.keys.of('meta'), 'born')) === first.born;
   }
 
-  /** A relay restores a topic that it finds absent with no mark, however long it has been away. */
+  /** Such a topic keeps the mark of its deletion for good, since a relay would restore it if it found no mark. */
   async #hasOutbox(): Promise<boolean> {
     const found = this.partitions.map(async (partition) =>
       (await partition.connection()).send('exists', partition.keys.of('receipts')),

@@ -23,8 +23,7 @@ local answers = {}
 -- Each asker gets one message for all its answers. If an ACL forbids that, the asker finds them by reading.
 before_reply(function()
   for asker, list in pairs(answers) do
-    local channel = string.match(keys.meta, '^[^{]*') .. 'asker:' .. asker
-    redis.pcall('PUBLISH', channel, '[' .. table.concat(list, ',') .. ']')
+    redis.pcall('PUBLISH', Partition.channel('asker', asker), '[' .. table.concat(list, ',') .. ']')
   end
 end)
 

@@ -15,7 +15,7 @@ function Save.size_of(field)
   return length > 0 and length + OVERHEAD or 0
 end
 
--- A message that gets further does not kill its process.
+-- New progress shows that a message does not kill its process, so it stops being a suspect.
 local function clear_suspicions(refused)
   for i, json in ipairs(call('HMGET', keys.records, unpack(request.refs))) do
     local ref = request.refs[i]

@@ -27,8 +27,8 @@ function Admission.admit(ref, fields, note)
   return false
 end
 
--- Lets a new message run without waiting in its lane, if nothing is to be weighed for its tenant. The caller knows that
--- no other message has a claim to the slot. Returns whether it may.
+-- Lets a new message run without waiting in its lane, if its tenant is healthy and has room. The caller knows that
+-- no other message is waiting for the slot. Returns whether it may.
 function Admission.admit_at_once(ref, name, priority)
   local tenant = Tenants.get(name)
   if not Running.is_ordinary(tenant) or Limits.room(tenant) == 0 or Limits.is_open(tenant) then return false end

@@ -136,7 +136,7 @@ function Running.filtered(refs, times)
   end)
 end
 
--- These have not started, or else the worker has said that they have.
+-- These were handed back. If any of them had started, the worker has reported that already.
 function Running.returned(refs)
   release(refs, false)
 end

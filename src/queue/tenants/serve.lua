@@ -102,7 +102,7 @@ local function give_turn(tenant, priority, most)
   elseif room > 0 then
     count = take_next(tenant, priority, math.min(room, most, math.max(math.floor(TURN_LENGTH / cost), 1)))
   end
-  -- Time spent waiting for a worker to accept such a tenant earns nothing.
+  -- A tenant that timed out saves up no handler time while workers have no slot for it.
   if tenant.timedOut then share.used = math.max(share.used, Turns.level(priority)) end
   Turns.note_served(tenant.name, priority, count, share.used, cost)
   Tenants.place(tenant)

@@ -1,7 +1,7 @@
 -- Tenants' records. Messages with no tenant form the tenant whose name is empty.
 --
--- Whoever changes a record calls `Tenants.place`. Records are saved when the script ends, and one that no longer says
--- anything is deleted then.
+-- Whoever changes a record calls `Tenants.place`. Records are saved when the script ends, and one that is no longer
+-- needed is deleted then.
 
 local Limits = require('queue.tenants.limits')
 local Turns = require('queue.tenants.turns')
@@ -79,7 +79,7 @@ local function update_turn(tenant, priority, share, has_turn)
   local turn
   if has_turn then
     local standing = standing_of(tenant)
-    -- Time spent without a turn earns nothing. A probe does not wait for the time that its tenant's failures took.
+    -- A tenant saves up no handler time while it has no turn. A probe is not put off by the time that failures took.
     if not share.turn or standing ~= share.standing then
       share.used = math.max(Limits.is_open(tenant) and 0 or share.used, Turns.level(priority))
     end
@@ -128,7 +128,7 @@ function Tenants.expire(most)
   return visit_due(keys.tenantExpiry, now, most, function() end)
 end
 
--- Until when a record says something that a new one would not.
+-- Until when the record has to be kept, because a blank one would be treated differently.
 local function needed_until(tenant)
   for priority, share in pairs(tenant.shares) do
     if not share.fresh and not share.again and share.running == 0 then tenant.shares[priority] = nil end

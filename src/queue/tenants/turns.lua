@@ -112,7 +112,7 @@ function Turns.note_served(tenant, priority, messages, used, cost)
   local served = stored[priority]
   stored.round = math.max(served.round, stored.round)
   served.round = stored.round + messages / RATIO[priority]
-  -- The level also rises with the work done. Or else a stream of newcomers could keep those that have waited out.
+  -- The level also rises with the work done. Otherwise a stream of new tenants could starve those that are waiting.
   served.level = math.max(served.level, used) + messages * cost / (served.weight + state.running + 1)
 end
 

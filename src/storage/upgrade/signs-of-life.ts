@@ -53,7 +53,7 @@ class Traces {
     this.#keys = keys;
   }
 
-  /** Those whose lease runs, unless Redis can tell that their process has gone. */
+  /** The workers whose lease has not run out, unless Redis can tell that their process has gone. */
   async liveWorkers(channels: string): Promise<string[]> {
     const live: string[] = [];
     for (const group of await this.#groups()) {
@@ -106,7 +106,7 @@ class Traces {
   }
 }
 
-/** Who of the old release may still use a topic, each in a few words. `partitions` are the keys of all it has. */
+/** Describes each process of the old release that may still use a topic. `partitions` has each partition's keys. */
 export async function signsOfLife(redis: Deployment, prefix: string, partitions: readonly Keys[]): Promise<string[]> {
   const ofEach = <T>(read: (traces: Traces) => Promise<T>): Promise<T[]> =>
     Promise.all(

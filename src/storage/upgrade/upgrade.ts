@@ -52,7 +52,7 @@ export class Upgrade {
     return formats.some((format) => format < FORMAT) ? upgrade : undefined;
   }
 
-  /** Who of the old release the upgrade would stop. Once it has begun, they are shut out already. */
+  /** The processes of the old release that the upgrade would stop. Once it has begun, they are shut out already. */
   async alive(): Promise<string[]> {
     if (await this.#hasBegun()) return [];
     const signs = await signsOfLife(this.#redis, this.#prefix, this.#partitions);
@@ -110,7 +110,7 @@ export class Upgrade {
     const all = [
       ...PARTITION_KEYS.map((name) => keys.of(name)),
       ...GROUP_KEYS.map((name) => keys.ofGroup(name, group ?? '')),
-      `${keys.of('meta').slice(0, -'meta'.length)}suspects:${group ?? ''}`,
+      `${keys.base}suspects:${group ?? ''}`,
     ];
     return this.#call(STEP, all, { group, upgrading: UPGRADING, isAdopted: this.#settings.stream !== undefined });
   }

@@ -1,14 +1,15 @@
--- Moves pending entries out of the stream, into the group's own store. Whatever holds their refs is not affected.
+-- Copies unsettled messages into the group's own store and acknowledges their entries, so that the stream can be
+-- trimmed past them. They keep their refs, so no queue and no worker has to be told.
 
 local Records = require('queue.records')
 local Group = require('storage.group')
 
 local group = Group.name
 
-local Evacuation = {}
+local Offload = {}
 
 -- Moves the oldest, up to the id `last`: at most `count` of them, and about `budget` bytes. Returns how many.
-function Evacuation.move(last, count, budget)
+function Offload.oldest(last, count, budget)
   local moved = 0
   for _, pending in ipairs(call('XPENDING', keys.log, group, '-', last, count, Group.CONSUMER)) do
     if budget < 0 then break end
@@ -28,4 +29,4 @@ function Evacuation.move(last, count, budget)
   return moved
 end
 
-return Evacuation
+return Offload
