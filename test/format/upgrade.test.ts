@@ -274,6 +274,13 @@ describe.concurrent('an upgrade', () => {
 
   test('counts each kind of bytes as format 2 itself does', async (context) => {
     const { client, bus } = await setUp(context, { format: 2 });
+    // The other topics of the recording use features that format 1 did not have.
+    const comparable = ['adopted', 'orders', 'payments', 'refunds', 'risky', 'tiny', 'wide'];
+    const newer = (await client.hkeys(TOPICS)).filter((name) => !comparable.includes(name));
+    await client.hdel(TOPICS, ...newer);
+    await client.del(
+      (await client.keys('*')).filter((name) => newer.includes(/(?:\{|:adopted:)(\w+):/.exec(name)?.[1])),
+    );
     const counts = async () => {
       const hashes = Object.entries(await contents(client)).filter(([name]) => isMeta(name) || isState(name));
       const of = (hash) => [...PARTITION_BYTES, ...GROUP_BYTES].map((field) => Number(hash[field] ?? 0));
