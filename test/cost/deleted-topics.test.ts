@@ -1,39 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { topic } from '../../src/index.js';
 import { catalogOf } from '../../src/storage/catalog.js';
-import { startChild, startRedis, until } from '../support/index.js';
 import { range, start } from './support.js';
 
 const TOPICS = 'ackline:topics';
 
-test.for(['the same bus', 'another bus'])(
-  'a second thousand of topics that %s deletes leave nothing more in the heap or in Redis',
-  { timeout: 240_000 },
-  async (deleter) => {
-    const { url, client } = await startRedis({ persistence: 'none' });
-    const child = startChild(new URL('topic-churn.mjs', import.meta.url), {
-      args: [url, deleter],
-      execArgv: ['--expose-gc'],
-    });
-    const afterRound = async (round: number) => {
-      const { heap } = await until(() => child.messages[round], 'the end of a round', { timeout: 120_000 });
-      const keys = (await client.keys('*')).filter((key) => !key.includes(':interrupt:')).sort();
-      const stored = { keys, marks: await client.hlen(TOPICS), bytes: await client.hstrlen(TOPICS, '#deletions') };
-      child.send('go on');
-      return { heap, stored };
-    };
-    const [first, second] = [await afterRound(0), await afterRound(1)];
-    expect(second.stored).toEqual(first.stored);
-    expect((second.heap - first.heap) / 1000).toBeLessThan(1000);
-  },
-);
-
 describe('once the mark of a deletion has gone', () => {
   async function deleteMany(bus) {
-    for (const n of range(260)) {
-      await catalogOf(bus).open(topic(`brief-${n}`));
-      await bus.admin.deleteTopic(`brief-${n}`);
-    }
+    await Promise.all(range(260).map(async (n) => (await catalogOf(bus).open(topic(`brief-${n}`))).delete()));
   }
 
   test('a process that knew the topic neither brings it back nor reports a loss', async () => {
@@ -44,6 +18,8 @@ describe('once the mark of a deletion has gone', () => {
     await bus.admin.deleteTopic('orders');
     await deleteMany(bus);
     expect(await redis.client.hexists(TOPICS, 'orders')).toBe(0);
+    // All that is left is the last 256 marks, and the list of them.
+    expect([await redis.client.keys('*:{brief-*'), await redis.client.hlen(TOPICS)]).toEqual([[], 257]);
 
     expect(await catalogOf(observer).names()).toEqual([]);
     await publisher.publish('orders', 2);

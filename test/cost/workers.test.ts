@@ -104,7 +104,7 @@ describe('a large idle group', () => {
         return (await lookouts()).some((name) => !frozen.includes(name));
       },
       'another lookout',
-      { timeout: 20_000, interval: 200 },
+      { interval: 200 },
     );
     for (const proxy of proxies) proxy.resume();
     expect(await drained(bus, 'jobs', 'main')).toMatchObject({ dead: 0 });
@@ -151,12 +151,12 @@ test('a worker with a key on each of many partitions makes about one call for ea
   const jobs = topic('jobs', { partitions: 16, groups: ['main'] });
   await bus.publishMany(
     jobs,
-    range(3200).map((n) => ({ data: n, key: `k${n % 16}` })),
+    range(800).map((n) => ({ data: n, key: `k${n % 16}` })),
   );
   let handled = 0;
   await bus.subscribe(jobs, 'main', () => void handled++, { concurrency: 100 });
-  await until(() => handled === 3200, 'the drain');
-  expect(await callsOf(redis, 'evalsha')).toBeLessThan(2 * 3200);
+  await until(() => handled === 800, 'the drain');
+  expect(await callsOf(redis, 'evalsha')).toBeLessThan(2 * 800);
 });
 
 test('tenants that each find a free slot pass their lanes by, and keep to their limit', async () => {

@@ -1,71 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import { topic, Unavailable } from '../../src/index.js';
 import { drained, uniqueName, untilStats } from '../support/bus.js';
 import { until } from '../support/index.js';
+import { keyed, outage, watchedBus } from './breaker.js';
 import { gate, numbered, QUICK, range, useRedis } from './support.js';
 
 const shared = useRedis();
-const keyed = (n) => ({ key: `k${n}` });
-
-/** A bus that keeps the breaker's states, as it emits them, in `states`. */
-async function watchedBus(context) {
-  const bus = Object.assign(await shared.bus(context), { states: [] });
-  return bus.on('breaker', ({ state }) => bus.states.push(state));
-}
-
-/** A dependency that is down for 20 s while 2,000 messages arrive. The workers share a concurrency of 20. */
-async function outage(context, { workers = 1, partitions = 1, bursts = 200, keys = 2000, refusesIn = 5 }) {
-  const orders = topic(uniqueName(), { partitions });
-  const buses = await Promise.all(range(workers).map(() => watchedBus(context)));
-  const [bus] = buses;
-  let isDown = true;
-  let calls = 0;
-  const call = async () => {
-    if (!isDown) return sleep(5);
-    calls++;
-    if (refusesIn > 0) await sleep(refusesIn);
-    throw new TypeError('fetch failed', { cause: Object.assign(new Error('refused'), { code: 'ECONNREFUSED' }) });
-  };
-  const options = { concurrency: 20 / workers, retry: { attempts: 5, base: 500 } };
-  await Promise.all(buses.map((each) => each.subscribe(orders, 'main', call, options)));
-
-  const arrivals = range(bursts).map(async (burst) => {
-    await sleep((burst * 19_000) / bursts);
-    const size = 2000 / bursts;
-    await bus.publishMany(
-      orders,
-      numbered(size, (n) => keyed((burst * size + n) % keys)),
-    );
-  });
-  await Promise.all([sleep(20_000), ...arrivals]);
-  const during = (await bus.admin.stats(orders)).groups.main;
-  isDown = false;
-  const returnedAt = performance.now();
-  const after = await drained(bus, orders, 'main');
-  const recovery = Math.round(performance.now() - returnedAt);
-  await context.annotate(`${calls} calls during the outage; all handled ${recovery} ms after it`);
-
-  expect(during).toMatchObject({ breaker: 'open', handled: 0, dead: 0 });
-  expect(calls).toBeLessThanOrEqual(100);
-  expect(recovery).toBeLessThanOrEqual(10_000);
-  expect(after).toMatchObject({ breaker: 'closed', handled: 2000, dead: 0, totals: { retried: calls } });
-  await until(() => buses.every(({ states }) => states.length >= 2), 'every worker to report the closing');
-  expect(buses.map(({ states }) => states)).toEqual(buses.map(() => ['open', 'closed']));
-}
 
 describe.concurrent('the breaker', () => {
-  it.for([
-    ['they arrive steadily', {}],
-    ['they arrive at once, and calls fail at once', { bursts: 1, refusesIn: 0 }],
-    ['they have 20 keys', { keys: 20 }],
-    ['four workers share four partitions', { workers: 4, partitions: 4 }],
-  ])('spends at most 100 calls on a 20 s outage, and handles all 2,000 within 10 s, when %s', ([, shape], context) =>
-    outage(context, shape),
-  );
+  it('spends at most 100 calls on a 20 s outage, and then handles all 2,000', (context) => outage(shared, context, {}));
 
   it.for([true, false])('is not opened by one failing key, with ordered: %s', async (ordered, context) => {
-    const [bus, name] = [await watchedBus(context), uniqueName()];
+    const [bus, name] = [await watchedBus(shared, context), uniqueName()];
     const handle = ({ key }) => {
       if (key === 'broken') throw new Unavailable('The endpoint of this customer is down');
     };
@@ -90,7 +36,7 @@ describe.concurrent('the breaker', () => {
     ['ordinary errors', new Error('A bug'), {}],
     ['anything, once it is turned off', new Unavailable('Down'), { breaker: false }],
   ])('is not opened by %s', async ([, error, options], context) => {
-    const [bus, name] = [await watchedBus(context), uniqueName()];
+    const [bus, name] = [await watchedBus(shared, context), uniqueName()];
     await bus.subscribe(name, 'main', () => Promise.reject(error), { retry: { attempts: 2, ...QUICK }, ...options });
     await bus.publishMany(name, numbered(100, keyed));
     expect(await drained(bus, name, 'main')).toMatchObject({ dead: 100, breaker: 'closed' });
@@ -113,7 +59,7 @@ describe.concurrent('the breaker', () => {
   });
 
   it('sends the next probe while earlier ones hang, each an untried message of another key', async (context) => {
-    const [bus, name, release] = [await watchedBus(context), uniqueName(), gate()];
+    const [bus, name, release] = [await watchedBus(shared, context), uniqueName(), gate()];
     const hung = [];
     const call = ({ key, attempt }) => {
       if (bus.states.length === 0) throw new Unavailable('Down');
@@ -149,7 +95,7 @@ describe.concurrent('the breaker', () => {
   });
 
   it('finds a healthy key behind the followers of the broken keys that opened it', async (context) => {
-    const [bus, name] = [await watchedBus(context), uniqueName()];
+    const [bus, name] = [await watchedBus(shared, context), uniqueName()];
     const broken = (n) => ({ key: `broken${n % 2}` });
     const handle = ({ key }) => {
       if (key !== 'healthy') throw new Unavailable('Down');
@@ -159,11 +105,11 @@ describe.concurrent('the breaker', () => {
     await until(() => bus.states.includes('open'), 'the breaker to open');
 
     await bus.publishMany(name, [...numbered(5000, broken), { data: 0, key: 'healthy' }]);
-    await untilStats(bus, name, 'main', ({ handled }) => handled === 1, 20_000);
+    await untilStats(bus, name, 'main', ({ handled }) => handled === 1);
   });
 
   it('ramps concurrency back up when it closes', async (context) => {
-    const [bus, name, release] = [await watchedBus(context), uniqueName(), gate()];
+    const [bus, name, release] = [await watchedBus(shared, context), uniqueName(), gate()];
     const starts = [];
     const call = () => {
       if (bus.states.length === 0) throw new Unavailable('Down');

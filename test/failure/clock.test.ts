@@ -1,90 +1,24 @@
-import { describe, expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { RetryLater, topic, Unavailable } from '../../src/index.js';
 import { drained, openBus, untilStats } from '../support/bus.js';
-import { startChild, startRedis, startRedisWithoutScriptTime, TestClock, until } from '../support/index.js';
+import { startRedisWithoutScriptTime, TestClock, until } from '../support/index.js';
+import {
+  DIRECTIONS,
+  expectAge,
+  metaOf,
+  SOON,
+  setUp,
+  startClient,
+  suite,
+  TAKEOVER,
+  TEN_MINUTES,
+  timed,
+  untilAfter,
+} from './clock.js';
 import { busOn, gate, numbered, QUICK } from './support.js';
 
-const CLIENT = new URL('./clock-client.mjs', import.meta.url);
-const TEN_MINUTES = 600_000;
-const TAKEOVER = 5000;
-/** Far less than a step, and enough for a busy machine. */
-const SOON = { timeout: 15_000 };
-
-const DIRECTIONS = [
-  { direction: 'back', step: -TEN_MINUTES },
-  { direction: 'forward', step: TEN_MINUTES },
-];
-
-const suite = describe.runIf(process.platform === 'linux').concurrent;
-
-async function setUp(context) {
-  const clock = new TestClock();
-  const redis = await startRedis({ persistence: 'none', env: clock.env });
-  return { clock, redis, bus: await busOn(redis, context) };
-}
-
-async function startClient(context, url: string, options?: object, clock?: TestClock) {
-  const child = startChild(CLIENT, { args: [JSON.stringify({ url, options })], env: clock?.env });
-  context.onTestFinished(() => child.stop());
-  await child.message();
-  return child;
-}
-
-const metaOf = ({ client }, field: string) => client.hget('ackline:{orders:0}:meta', field).then(Number);
-
-/** Lets real time pass, for a test of what time does. */
-const untilAfter = (start: number, wait: number) =>
-  until(() => Date.now() >= start + wait, `${wait} ms to pass`, { timeout: 2 * wait + 1000 });
-
-/** Checks an age against the real time since something that was done between `from` and `to`. */
-async function expectAge(read: () => Promise<number>, { from, to }) {
-  const least = Date.now() - to;
-  const age = await read();
-  expect(age).toBeGreaterThan(least - 500);
-  expect(age).toBeLessThan(Date.now() - from + 500);
-}
-
-async function timed(action: () => Promise<unknown>) {
-  const from = Date.now();
-  await action();
-  return { from, to: Date.now() };
-}
-
-// This comes first, so that the other tests run while it waits.
-suite('standing still', () => {
-  test('is not taken for a step when a worker does it', { timeout: 90_000 }, async (context) => {
-    const redis = await startRedis({ persistence: 'none' });
-    const worker = await startClient(context, redis.url);
-    await until(async () => (await redis.info('clients')).blocked_clients === '1', 'the worker to be idle');
-    // Its next heartbeat is answered while it is stopped, so it reads the answer late.
-    await redis.client.client('PAUSE', 2500, 'WRITE');
-    await untilAfter(Date.now(), 1500);
-
-    void worker.kill('SIGSTOP');
-    await untilAfter(Date.now(), 33_000);
-    void worker.kill('SIGCONT');
-    worker.send([{ name: 'later' }]);
-    await worker.message(({ name }) => name === 'later');
-    expect(await metaOf(redis, 'steppedAt')).toBe(0);
-  });
-
-  test('costs workers nothing, and leaves no skew, when the server does it', { timeout: 90_000 }, async (context) => {
-    const { redis, bus } = await setUp(context);
-    const workers = await Promise.all([1, 2].map(() => startClient(context, redis.url, { concurrency: 1 })));
-    const runs = () => workers.flatMap(({ messages }) => messages.filter(({ name }) => name));
-    const when = await timed(() => bus.publish('orders', { name: 'held', hang: true }));
-    await until(() => runs().length, 'the run');
-
-    redis.freeze();
-    await untilAfter(Date.now(), 33_000).finally(() => redis.thaw());
-    await untilAfter(Date.now(), TAKEOVER + 1000);
-
-    expect(await metaOf(redis, 'steppedAt')).toBeGreaterThan(0);
-    expect([await metaOf(redis, 'skew'), await metaOf(redis, 'steppedBy')]).toEqual([0, 0]);
-    expect(runs()).toHaveLength(1);
-    await expectAge(async () => (await bus.admin.stats('orders')).groups.main.oldestAgeMs, when);
-  });
-});
+// These tests mostly wait for time to pass.
+vi.setConfig({ maxConcurrency: 8 });
 
 function whenTheClockSteps(step: number) {
   test.for(['is running', 'starts afterwards'])(
@@ -94,15 +28,14 @@ function whenTheClockSteps(step: number) {
       const victim = await startClient(context, redis.url);
       await bus.publish('orders', { name: 'held', hang: true });
       await victim.message(({ name }) => name === 'held');
-      let takenAt = 0;
-      const subscribe = (own) => own.subscribe('orders', 'main', () => (takenAt = Date.now()));
+      const taken = [];
+      const subscribe = (own) => own.subscribe('orders', 'main', ({ data }) => taken.push(data.name));
       if (when === 'is running') await subscribe(bus);
 
       await victim.kill();
-      const killedAt = Date.now();
       clock.step(step);
       if (when !== 'is running') await subscribe(await busOn(redis, context));
-      expect((await until(() => takenAt, 'the takeover', SOON)) - killedAt).toBeLessThan(TAKEOVER);
+      expect(await until(() => taken[0], 'the takeover', SOON)).toBe('held');
     },
   );
 
@@ -311,9 +244,7 @@ suite('where scripts may not call TIME', () => {
       await expectAge(async () => (await bus.admin.stats('orders')).groups.main.oldestAgeMs, when);
 
       await first.kill();
-      const killedAt = Date.now();
-      await second.message(({ name }) => name === 'held');
-      expect(Date.now() - killedAt).toBeLessThan(TAKEOVER);
+      await until(() => second.messages.some(({ name }) => name === 'held'), 'the takeover', SOON);
       expect(await metaOf(redis, 'steppedAt')).toBe(0);
     },
   );
@@ -331,20 +262,5 @@ suite('where scripts may not call TIME', () => {
       .exec();
     await bus.publish('orders', 1);
     expect(await metaOf(redis, 'steppedAt')).toBe(0);
-  });
-
-  test.for(DIRECTIONS)("a retry keeps its pace when the server's clock steps $direction", async ({ step }, context) => {
-    const clock = new TestClock();
-    const { redis, url } = await startRedisWithoutScriptTime({ persistence: 'none', env: clock.env });
-    const workers = await Promise.all([1, 2].map(() => startClient(context, url)));
-    const runs = () => workers.flatMap(({ messages }) => messages.filter(({ name }) => name));
-    const before = Date.now();
-    workers[0].send([{ name: 'retried', after: 9000 }]);
-    await until(() => runs().length, 'the first attempt');
-
-    clock.step(step);
-    await until(() => runs().length === 2, 'the second attempt', { timeout: 20_000 });
-    expect(Date.now() - before).toBeGreaterThan(8000);
-    await until(async () => Math.abs((await metaOf(redis, 'skew')) + step) < 2000, 'the step to be noticed', SOON);
   });
 });

@@ -123,6 +123,6 @@ test("a broadcast handler's error is logged with its chain, whatever was thrown"
   await bus.listen('news', (index) => Promise.reject(thrown[index]));
   for (const index of [0, 1]) await bus.broadcast('news', index);
   const errors = () => bus.logs.filter(({ channel }) => channel === 'news').map(({ error }) => error);
-  await until(() => errors().length === 2, 'two warnings', { timeout: 5000 });
+  await until(() => errors().length === 2, 'two warnings');
   expect(errors()).toEqual(['Error: No refresh; caused by RangeError: Too large', 'Error: An object with no message']);
 });

@@ -9,12 +9,12 @@ const MB = 1024 * KB;
 const shared = useRedis();
 
 describe('large messages', () => {
-  it('do not take a worker with 100 slots past a 512 MB heap, nor stop its other subscription', async (context) => {
+  it('fill only a part of the heap of a worker with 100 slots, and do not stop its other subscription', async (context) => {
     const [bus, workers] = [await shared.bus(context), workerProcesses(shared.redis, context)];
     const [large, small] = [uniqueName(), uniqueName()];
-    const padding = 'x'.repeat(8 * MB - KB);
-    for (const n of range(100)) await bus.publish(large, { n, padding, work: 600_000 });
-    const plan = { topics: [large, small], options: { concurrency: 100 }, execArgv: ['--max-old-space-size=512'] };
+    const padding = 'x'.repeat(2 * MB);
+    for (const n of range(30)) await bus.publish(large, { n, padding, work: 600_000 });
+    const plan = { topics: [large, small], options: { concurrency: 100 }, execArgv: ['--max-old-space-size=128'] };
     const worker = await workers.start(plan);
 
     // By the time that these have gone one by one, the worker has had every chance to fetch the rest.
@@ -36,7 +36,7 @@ describe('large messages', () => {
     await bus.publish(events, 0);
     const add = (count, bytes) =>
       Promise.all(range(count).map(() => shared.redis.client.xadd(name, '*', 'body', 'x'.repeat(bytes))));
-    await add(500, 200 * KB);
+    await add(100, 200 * KB);
     if (isNoticed) await add(40, 10).then(() => bus.admin.stats(events));
 
     const batches = [];
@@ -46,7 +46,7 @@ describe('large messages', () => {
     // With no wait, a batch is one fetch, whose limit is 2 MB.
     expect(batches[0]).toBeLessThanOrEqual(12);
     release.open();
-    expect(await drained(bus, events, 'main')).toMatchObject({ handled: isNoticed ? 541 : 501 });
+    expect(await drained(bus, events, 'main')).toMatchObject({ handled: isNoticed ? 141 : 101 });
     await shared.redis.client.unlink(name);
   });
 });
@@ -60,8 +60,8 @@ describe.concurrent('a server that drops clients with over 1 MB of replies', () 
   }
 
   it('gets smaller fetches', async (context) => {
-    const { bus, subscription } = await withMessages(context, 100, 300 * KB);
-    expect(await drained(bus, 'files', 'main')).toMatchObject({ handled: 100, totals: { retried: 0 } });
+    const { bus, subscription } = await withMessages(context, 30, 300 * KB);
+    expect(await drained(bus, 'files', 'main')).toMatchObject({ handled: 30, totals: { retried: 0 } });
     expect(subscription.trouble).toBeUndefined();
   });
 

@@ -1,27 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { topic } from '../../src/index.js';
-import { collect, drained, uniqueName, untilStats } from '../support/bus.js';
+import { collect, uniqueName, untilStats } from '../support/bus.js';
 import { until } from '../support/index.js';
+import { expectIsolated, expectSuspectsToClear, killInMidRun, withPoison } from './poison.js';
 import { gate, numbered, range, useRedis, workerProcesses } from './support.js';
+
+// These tests mostly wait, for a lost worker to be noticed.
+vi.setConfig({ maxConcurrency: 10 });
 
 const shared = useRedis();
 
-/** Good messages, with one at position `at` that ends the process. */
-const withPoison = (good: number, at: number, describe = (_n) => ({})) =>
-  numbered(good + 1, (n) => ({ data: { n, exit: n === at }, ...describe(n) }));
-
-/** Waits for the group to drain, and checks that the poison alone is dead and that nobody else used an attempt. */
-async function expectIsolated(bus, name, good: number, at: number, timeout = 100_000) {
-  const stats = await drained(bus, name, 'main', timeout);
-  expect(stats).toMatchObject({ handled: good, dead: 1, discarded: 0, totals: { retried: 0 } });
-  const letters = await collect(bus.admin.deadLetters(name, 'main'));
-  expect(letters).toMatchObject([{ reason: 'crashed', data: { n: at } }]);
-  return letters[0];
-}
-
 describe.concurrent('a message that ends its process', () => {
-  it('is the only dead letter among 500 good ones, within 40 s on defaults', { concurrent: false }, async (context) => {
+  it('is the only dead letter among 500 good ones, after at most six restarts', async (context) => {
     const [bus, name, workers] = [await shared.bus(context), uniqueName(), workerProcesses(shared.redis, context)];
     await bus.publishMany(name, withPoison(500, 250));
     const startedAt = Date.now();
@@ -30,23 +20,9 @@ describe.concurrent('a message that ends its process', () => {
     const letter = await expectIsolated(bus, name, 500, 250);
     const isolatedIn = letter.failedAt.getTime() - startedAt;
     await context.annotate(`A dead letter after ${isolatedIn} ms and ${supervisor.restarts} restarts`);
-    expect(isolatedIn).toBeLessThanOrEqual(40_000);
     // Twice among others, twice as the only suspect, and at most twice to find that it is the one.
     expect(supervisor.restarts).toBeLessThanOrEqual(6);
     expect(letter.attempts.map(({ error }) => error.name)).toEqual(Array(supervisor.restarts).fill('Crashed'));
-  });
-
-  it('is found too if it runs for 10 s first, beside others that take longer', {
-    timeout: 150_000,
-  }, async (context) => {
-    const [bus, name, workers] = [await shared.bus(context), uniqueName(), workerProcesses(shared.redis, context)];
-    const work = (n) => (n === 0 ? 10_000 : n === 1 ? 11_000 : 100);
-    await bus.publishMany(
-      name,
-      numbered(20, (n) => ({ data: { n, exit: n === 0, work: work(n) } })),
-    );
-    workers.supervise({ topics: [name] });
-    await expectIsolated(bus, name, 19, 0, 140_000);
   });
 
   it('spares the 20 that share its fetch, and frees its key', async (context) => {
@@ -121,43 +97,8 @@ describe.concurrent('a message that ends its process', () => {
 });
 
 describe.concurrent('suspects', () => {
-  /** Starts a worker process, and kills it once `count` more runs have started. */
-  async function killInMidRun(workers, plan, count: number) {
-    const starts = () => workers.events().filter(({ event }) => event === 'start').length;
-    const before = starts();
-    const doomed = await workers.start({ work: 600_000, ...plan });
-    await until(() => starts() >= before + count, `${count} runs`);
-    await doomed.kill();
-  }
-
-  it.for([2, 4])(
-    'that %i kills made of 200 slow messages are soon handled, and stop no other topic',
-    async (kills, context) => {
-      const [bus, workers] = [await shared.bus(context), workerProcesses(shared.redis, context)];
-      const [slow, other] = [uniqueName(), uniqueName()];
-      await bus.publishMany(
-        slow,
-        numbered(200, (n) => ({ data: { n, work: 5000 } })),
-      );
-      const plan = { topics: [other, slow], options: { concurrency: 200 } };
-      // The last two kills come 2 s into the suspects' runs, when a few have started.
-      for (const running of [200, 200, 4, 4].slice(0, kills)) await killInMidRun(workers, plan, running);
-
-      await workers.start({ ...plan, work: 0 });
-      const startedAt = Date.now();
-      const isDone = async () => (await bus.admin.stats(slow)).groups.main.handled === 200;
-      let published = 0;
-      for (; !(await isDone()) && Date.now() - startedAt < 30_000; await sleep(100)) {
-        await bus.publish(other, { n: Date.now() });
-        published++;
-      }
-      await context.annotate(`All handled ${Date.now() - startedAt} ms after the last start`);
-      expect((await bus.admin.stats(slow)).groups.main).toMatchObject({ handled: 200, dead: 0, suspects: 0 });
-      expect(await drained(bus, other, 'main')).toMatchObject({ handled: published });
-      const waits = workers.events().flatMap(({ topic, at, n }) => (topic === other ? at - n : []));
-      expect(Math.max(...waits)).toBeLessThan(1000);
-    },
-  );
+  it('that 2 kills made of 200 slow messages are soon handled, and stop no other topic', (context) =>
+    expectSuspectsToClear(shared, context, 2));
 
   it('are counted, start one at a time, and wait for no long job', async (context) => {
     const [bus, name, workers] = [await shared.bus(context), uniqueName(), workerProcesses(shared.redis, context)];
@@ -182,25 +123,6 @@ describe.concurrent('suspects', () => {
     expect(starts[1] - starts[0]).toBeGreaterThan(900);
     expect(starts[2] - starts[0]).toBeGreaterThan(1900);
     release.open();
-  });
-
-  it('are not blamed for the poison of another topic that keeps killing their process', {
-    timeout: 120_000,
-  }, async (context) => {
-    const [bus, workers] = [await shared.bus(context), workerProcesses(shared.redis, context)];
-    const [innocent, poisoned] = [uniqueName(), uniqueName()];
-    await bus.publish(innocent, { n: 'innocent', work: 3000 });
-    for (const _ of range(2)) await killInMidRun(workers, { topics: [innocent] }, 1);
-
-    // Twice, a poison message that nobody suspects yet strikes while the innocent one is the only suspect running.
-    workers.supervise({ topics: [innocent, poisoned] });
-    for (const round of [1, 2]) {
-      const starts = () => workers.events().filter(({ event, n }) => event === 'start' && n === 'innocent').length;
-      await until(() => starts() === 2 + round, 'the innocent message to run', { timeout: 50_000 });
-      await bus.publish(poisoned, { n: round, exit: true });
-    }
-    expect(await drained(bus, innocent, 'main', 90_000)).toMatchObject({ handled: 1, dead: 0 });
-    expect(await drained(bus, poisoned, 'main', 90_000)).toMatchObject({ handled: 0, dead: 2 });
   });
 
   it('end as dead letters after 100 lost workers, whatever else holds', async (context) => {

@@ -25,7 +25,7 @@ describe.concurrent('while the breaker is open', () => {
       numbered(dead + 20, (n) => (keyed ? { key: `k${n}` } : {})),
     );
     await bus.subscribe(orders, 'main', ({ data }) => data < dead && down());
-    expect(await untilStats(bus, orders, 'main', ({ handled }) => handled === 20, 10_000)).toMatchObject({ dead: 0 });
+    expect(await untilStats(bus, orders, 'main', ({ handled }) => handled === 20, 30_000)).toMatchObject({ dead: 0 });
   });
 
   it('probes come from all over the backlog, not only from its ends', async (context) => {
@@ -33,7 +33,7 @@ describe.concurrent('while the breaker is open', () => {
     await bus.publishMany(name, numbered(3000));
     const isHealthy = (n) => n >= 1500 && n < 2100;
     await bus.subscribe(name, 'main', ({ data }) => isHealthy(data) || down());
-    await untilStats(bus, name, 'main', ({ handled }) => handled > 0, 10_000);
+    await untilStats(bus, name, 'main', ({ handled }) => handled > 0, 30_000);
   });
 
   it.for([2, 5, 10, 'one a minute'])('a 15-minute outage makes no dead letter of %s', async (waiting, context) => {
@@ -85,7 +85,7 @@ describe.concurrent('while the breaker is open', () => {
     // However long the gaps have grown, the timer of the newest message has run out unused.
     await shared.redis.client.hset(`ackline:{${name}:0}:state:main`, 'backlogProbeAt', Date.now() + 3_600_000);
     await bus.publish(name, 'healthy');
-    await untilStats(bus, name, 'main', ({ handled }) => handled === 1, 5000);
+    await untilStats(bus, name, 'main', ({ handled }) => handled === 1, 30_000);
   });
 
   it('a suspect gets a turn, though failing messages are always due', async (context) => {
@@ -103,7 +103,7 @@ describe.concurrent('while the breaker is open', () => {
     await shared.redis.client.hset(`ackline:{${name}:0}:state:main`, { opened: Date.now(), probeGap: 10, probes: 0 });
     // The first probe goes to a failing message, and from then on one of those is always to be had.
     await bus.admin.resume(name, 'main');
-    await untilStats(bus, name, 'main', ({ handled }) => handled === 1, 5000);
+    await untilStats(bus, name, 'main', ({ handled }) => handled === 1, 30_000);
   });
 
   it('the other partitions recover without partition 0', async (context) => {
@@ -120,7 +120,7 @@ describe.concurrent('while the breaker is open', () => {
     await redis.client.acl('SETUSER', 'default', 'resetkeys', `~ackline:{${orders.name}:1}:*`);
     await until(async () => !(await bus.health()).ok, 'the worker to miss partition 0');
     isDown = false;
-    await until(() => handled.length >= 30, 'the other partition to move', 30_000);
+    await until(() => handled.length >= 30, 'the other partition to move');
     await redis.client.acl('SETUSER', 'default', 'allkeys');
     expect(await drained(bus, orders, 'main')).toMatchObject({ handled: 100, breaker: 'closed' });
   });

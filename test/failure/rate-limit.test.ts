@@ -110,6 +110,6 @@ describe.concurrent('rateLimit', () => {
 
     await bus.subscribe(name, 'main', () => {}, { rateLimit: { max: 10, per: 100 } });
     await endLingering(shared.redis, name);
-    expect(await drained(bus, name, 'main', 10_000)).toMatchObject({ handled: 30 });
+    expect(await drained(bus, name, 'main')).toMatchObject({ handled: 30 });
   });
 });

@@ -1,6 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { inspect } from 'node:util';
 import { beforeAll } from 'vitest';
+import type { GroupStats } from '../../src/index.js';
 import { tempFolder } from '../../src/local/after-exit.js';
 import { openBus } from '../support/bus.js';
 import { startChild, startRedis, supervise, type TestRedis, until } from '../support/index.js';
@@ -17,6 +19,16 @@ export const sorted = (numbers: number[]) => numbers.toSorted((a, b) => a - b);
 /** Messages whose data is 0, 1, 2… `describe` gives each its options. */
 export const numbered = (count: number, describe = (_n: number) => ({})) =>
   range(count).map((n) => ({ data: n, ...describe(n) }));
+
+/** As `drained`, for a wait of many seconds, through which reading the stats 50 times a second would waste a core. */
+export function drainedAtLast(bus, topic, group: string, timeout = 90_000) {
+  let stats: GroupStats | undefined;
+  const read = async () => {
+    stats = (await bus.admin.stats(topic)).groups[group];
+    return stats && stats.waiting + stats.inFlight + stats.retrying === 0 && stats;
+  };
+  return until(read, () => `group ${group} to drain, which has ${inspect(stats)}`, { timeout, interval: 250 });
+}
 
 /** A promise that a handler can wait on, and the function that lets it go on. */
 export function gate() {

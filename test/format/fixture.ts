@@ -6,9 +6,10 @@ const read = (format: number, name: string) => readFileSync(new URL(`${format}/$
 
 /** Loads the keys that were recorded in a format. `clientFor` gives the client of the server that is to hold a key. */
 export async function loadRedis(format: number, clientFor: (key: string) => Redis | Promise<Redis>) {
-  for (const [key, dump] of Object.entries<string>(JSON.parse(read(format, 'redis.json')))) {
-    await (await clientFor(key)).restore(key, 0, Buffer.from(dump, 'base64'));
-  }
+  const dumps = Object.entries<string>(JSON.parse(read(format, 'redis.json')));
+  await Promise.all(
+    dumps.map(async ([key, dump]) => (await clientFor(key)).restore(key, 0, Buffer.from(dump, 'base64'))),
+  );
 }
 
 /** Loads the tables that were recorded in a format, and returns a pool on them. */

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { BackpressureError } from '../../src/index.js';
+import { BackpressureError, topic } from '../../src/index.js';
 import { fill, gather, kilobytes, MB, range } from '../durability/traffic.js';
 import { drained, openBus } from '../support/bus.js';
 import { startProxy, until } from '../support/index.js';
@@ -12,6 +12,12 @@ async function start(context, rules, policy = 'noeviction') {
   const server = { maxmemory: String(MAXMEMORY), args: ['--maxmemory-policy', policy] };
   const { redis, url } = await imitate({ server, ...rules });
   return { redis, url, bus: await openBus({ url, durability: 'unchecked' }, context) };
+}
+
+/** Fills the server. Large messages that nobody reads take a part of it, which leaves fewer to handle one by one. */
+async function fillWithOrders(bus, unreadMegabytes = 10) {
+  await bus.publishMany('archive', Array(10 * unreadMegabytes).fill({ data: 'x'.repeat(MB / 10) }));
+  return fill(bus, 'orders');
 }
 
 /** Only the room that is kept for handlers lets a full server pass its messages on to a second topic. */
@@ -29,7 +35,7 @@ const usedMemory = async (redis) => Number((await redis.info('memory')).used_mem
 describe.concurrent('where scripts may not call INFO', () => {
   test('publishers stop short of maxmemory, and a pipeline drains', async (context) => {
     const { redis, bus } = await start(context, NO_INFO);
-    const filled = await fill(bus, 'orders');
+    const filled = await fillWithOrders(bus);
     expect(await usedMemory(redis)).toBeLessThan(27 * MB);
     await expectPipelineToDrain(bus, filled);
   });
@@ -45,7 +51,7 @@ describe.concurrent('where scripts may not call INFO', () => {
     const traffic = setInterval(() => bus.publish('orders', { n: 0 }).catch(() => {}), 100);
     context.onTestFinished(() => clearInterval(traffic));
     proxy.latency = 1200;
-    await distant.publish('orders', { n: 1, padding: 'x'.repeat(MB / 2) }, { timeout: '25s' });
+    await distant.publish('orders', { n: 1, padding: 'x'.repeat(MB / 2) }, { timeout: '60s' });
     await until(() => numbers.includes(1), 'the large message');
   });
 });
@@ -55,21 +61,22 @@ describe.concurrent('where maxmemory is hidden', () => {
 
   test.for([{}, NO_INFO])('a full pipeline drains, and then history gives way: %j', async (rules, context) => {
     const { url, bus } = await start(context, { ...rules, ...HIDDEN });
-    const filled = await fill(bus, 'orders');
-    expect(filled.error.message).toMatch(/near its maxmemory.*"orders"/);
+    const filled = await fillWithOrders(bus, 18);
+    expect(filled.error.message).toMatch(/near its maxmemory.*"archive"/);
     // The workers are on a bus that has seen no write refused.
     await expectPipelineToDrain(await openBus({ url, durability: 'unchecked' }, context), filled);
-    await bus.publishMany('orders', kilobytes(2000));
+    await bus.publishMany('orders', kilobytes(2000), { timeout: '90s' });
   });
 
   test('handlers get one reserve past the limit, however often their process restarts', async (context) => {
     const { redis, url, bus } = await start(context, { ...NO_INFO, ...HIDDEN });
-    await bus.publish('triggers', 1);
+    const groups = ['first', 'second'];
+    await bus.publish(topic('triggers', { groups }), 1);
     await bus.publish('shipments', 1);
-    await fill(bus, 'orders');
+    await fillWithOrders(bus, 24);
 
     const confirmed: number[] = [];
-    for (const group of ['first', 'second']) {
+    for (const group of groups) {
       const own = await openBus({ url, durability: 'unchecked' }, context);
       await own.subscribe('triggers', group, async () =>
         confirmed.push((await fill(own, 'shipments')).confirmed.length),
@@ -95,7 +102,7 @@ describe.concurrent('a server that is full of cache keys that expire', () => {
     'takes messages while it can evict, and keeps room for handlers: %j',
     async (rules, context) => {
       const { redis, bus } = await startCache(context, rules, 'volatile-lru');
-      const filled = await fill(bus, 'orders');
+      const filled = await fillWithOrders(bus);
       expect(await redis.client.dbsize()).toBeGreaterThan(100);
       await expectPipelineToDrain(bus, filled);
     },
@@ -124,7 +131,7 @@ describe.concurrent('a server that is full of cache keys that expire', () => {
     const kinds = async () => (await bus.admin.alerts()).map(({ kind }) => kind);
     await bus.publish('orders', 1);
     expect(await kinds()).not.toContain('server-full');
-    await fill(bus, 'orders');
+    await fillWithOrders(bus);
     expect(await kinds()).toContain('server-full');
   });
 

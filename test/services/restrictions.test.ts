@@ -96,7 +96,7 @@ test.concurrent('hot keys and a replay pass a limit of 1,000 pending entries', a
   const byKey = (list: number[]) => keys.map((key) => list.filter((n) => n % 12 === key));
   const handle = async ({ data }) => {
     // The last message can only run if the group reads past all those that wait behind the first of each key.
-    if (keys.includes(data)) await until(() => numbers.includes(-1), 'the message without a key', { timeout: 30_000 });
+    if (keys.includes(data)) await until(() => numbers.includes(-1), 'the message without a key');
     numbers.push(data);
   };
   await bus.subscribe('orders', 'billing', handle, { concurrency: 500 });
@@ -112,7 +112,8 @@ test.concurrent('hot keys and a replay pass a limit of 1,000 pending entries', a
 test.concurrent('an adopted group reads on after it has inherited more than may be pending', async (context) => {
   const { redis, options } = await imitate(PROFILES.Upstash);
   const all = range(1500);
-  await Promise.all(all.map((n) => redis.client.xadd('legacy', '*', 'ackline', 1, 'id', n, 'data', n, 'key', 'hot')));
+  const add = (n) => redis.client.xadd('legacy', '*', 'ackline', 1, 'id', n, 'data', n, 'key', `hot-${n % 9}`);
+  await Promise.all(all.map(add));
   await redis.client.xgroup('CREATE', 'legacy', 'billing', 0);
   for (const consumer of ['a', 'b']) {
     await redis.client.xreadgroup('GROUP', 'billing', consumer, 'COUNT', 750, 'STREAMS', 'legacy', '>');
@@ -121,15 +122,16 @@ test.concurrent('an adopted group reads on after it has inherited more than may 
   const bus = await openBus(options, context);
   const orders = topic('orders', { stream: 'legacy' });
   await bus.publish(orders, -1);
-  const numbers: unknown[] = [];
+  const numbers: number[] = [];
   await bus.subscribe(orders, 'billing', async ({ data }) => {
-    if (data === 0) await until(() => numbers.includes(-1), 'the message without a key');
+    if (data >= 0 && data < 9) await until(() => numbers.includes(-1), 'the message without a key');
     numbers.push(data);
   });
   await until(() => numbers.includes(-1) || bus.logs.some(({ level }) => level === 'warn'), 'the group to read on');
   expect(bus.logs.filter(({ level }) => level === 'warn')).toEqual([]);
   expect(await drained(bus, 'orders', 'billing')).toMatchObject({ usage: { backlog: 0 }, totals: { lost: 0 } });
-  expect(numbers).toEqual([-1, ...all]);
+  const byKey = (list: number[]) => list.toSorted((a, b) => (a % 9) - (b % 9));
+  expect([numbers[0], byKey(numbers.slice(1))]).toEqual([-1, byKey(all)]);
 });
 
 test.concurrent("where scripts may not call TIME, a call that is held up still gets the server's time", async (context) => {

@@ -1,0 +1,3 @@
+import { testSeeds } from './model/suite.js';
+
+testSeeds(7, 10);
