@@ -142,8 +142,9 @@ function whenTheClockSteps(step: number) {
       await (await bus.subscribe('orders', group, () => {}, { from: 'now' })).close();
       published[group] = await timed(() => bus.publish('orders', group));
       await untilAfter(Date.now(), 1000);
-      for (const [name, when] of Object.entries(published)) {
-        await expectAge(async () => (await bus.admin.stats('orders')).groups[name].oldestAgeMs, when);
+      for (const [index, [name, when]] of Object.entries(published).reverse().entries()) {
+        const read = async () => (await bus.admin.stats('orders')).groups[name].oldestAgeMs;
+        await expectAge(read, when, 1000 * (index + 1));
       }
     }
     await publishFor('before');
@@ -167,7 +168,7 @@ function whenTheClockSteps(step: number) {
     clock.step(step);
     const ages = { retrying: 'oldestAgeMs', dead: 'oldestUnreviewedMs', unused: 'idleMs' };
     for (const [group, age] of Object.entries(ages)) {
-      await expectAge(async () => (await bus.admin.stats('orders')).groups[group][age], when);
+      await expectAge(async () => (await bus.admin.stats('orders')).groups[group][age], when, 1000);
     }
   });
 

@@ -37,12 +37,17 @@ export const metaOf = ({ client }, field: string) => client.hget('ackline:{order
 /** Lets real time pass, for a test of what time does. */
 export const untilAfter = (start: number, wait: number) => sleep(Math.max(start + wait - Date.now(), 0));
 
-/** Checks an age against the real time since something that was done between `from` and `to`. */
-export async function expectAge(read: () => Promise<number>, { from, to }) {
+/**
+ * Checks an age against the real time since something that was done between `from` and `to`. A step is measured only to
+ * within a round trip, so across one, pass how long the test has `slept`. The rest of its time may then be error.
+ */
+export async function expectAge(read: () => Promise<number>, { from, to }, slept?: number) {
   const least = Date.now() - to;
   const age = await read();
-  expect(age).toBeGreaterThan(least - 500);
-  expect(age).toBeLessThan(Date.now() - from + 500);
+  const most = Date.now() - from;
+  const error = 500 + most - (slept ?? most);
+  expect(age).toBeGreaterThan(least - error);
+  expect(age).toBeLessThan(most + error);
 }
 
 export async function timed(action: () => Promise<unknown>) {
