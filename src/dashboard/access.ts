@@ -1,8 +1,8 @@
 import { createHmac } from 'node:crypto';
 import type { Context, Handler, MiddlewareHandler } from 'hono';
 import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
+import { HTTPException } from 'hono/http-exception';
 import { type Authorize, approve, matcherOf } from '../web/guards.js';
-import { Refusal } from './refusal.js';
 
 /** What the guards tell the routes: the name that `authorize` gave, if any. */
 export type Visit = { Variables: { user: string | undefined } };
@@ -21,7 +21,7 @@ export function requireToken(token: string): MiddlewareHandler {
   return (context, next) => {
     const bearer = context.req.header('authorization');
     if (isBearer(bearer) || isSession(getCookie(context, cookieName(context)))) return next();
-    throw new Refusal(401, 'This dashboard needs its token.');
+    throw new HTTPException(401, { message: 'This dashboard needs its token.' });
   };
 }
 

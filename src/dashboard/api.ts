@@ -1,9 +1,11 @@
 import { Hono } from 'hono';
 import type { Bus } from '../index.js';
+import { KB } from '../util/units.js';
 import type { Visit } from './access.js';
 import { healthReader } from './health.js';
 import type { Jobs } from './jobs.js';
 import type { DashboardOptions } from './options.js';
+import { limitBody } from './requests.js';
 import { erasureRoutes } from './routes/erasure.js';
 import { exportRoutes } from './routes/exports.js';
 import { groupRoutes } from './routes/groups.js';
@@ -24,6 +26,9 @@ export function createApi(bus: Bus, jobs: Jobs, { token, database }: DashboardOp
   const admin = bus.admin.redacted;
   return (
     new Hono<Visit>()
+      // These take a message's data and have a larger limit of their own, so they come before the general one.
+      .route('/', publishingRoutes(admin))
+      .post('*', limitBody(16 * KB))
       .get('/overview', async (context) => {
         // Listed first, so that the figures are never older than a job that is shown as done.
         const listed = structuredClone(jobs.list());
@@ -40,7 +45,6 @@ export function createApi(bus: Bus, jobs: Jobs, { token, database }: DashboardOp
       .route('/', letterRoutes(admin, jobs))
       .route('/', messageRoutes(admin, jobs))
       .route('/', topicRoutes(admin))
-      .route('/', publishingRoutes(admin))
       .route('/', erasureRoutes(admin, jobs, database))
       .route('/', exportRoutes(bus.admin))
   );

@@ -2,11 +2,11 @@ import { Hono } from 'hono';
 import type { Bus } from '../index.js';
 import { endSession, requireApproval, requireToken, startSession, type Visit } from './access.js';
 import { createApi } from './api.js';
+import { answerError } from './errors.js';
 import { knownHosts, noChanges, sameOrigin } from './guards.js';
 import type { Jobs } from './jobs.js';
 import type { DashboardOptions } from './options.js';
-import { PAGE, strictHeaders } from './page.js';
-import { answerError } from './refusal.js';
+import { noStore, PAGE, securityHeaders } from './page.js';
 
 /** The page and the API behind their guards. The page holds no data, so a link from anywhere may open it. */
 export function createApp(bus: Bus, options: DashboardOptions, jobs: Jobs): Hono<Visit> {
@@ -15,7 +15,7 @@ export function createApp(bus: Bus, options: DashboardOptions, jobs: Jobs): Hono
   app.onError(answerError);
   app.notFound((context) => context.json({ error: `Nothing is here. The dashboard's path is ${path}` }, 404));
 
-  app.use(strictHeaders, knownHosts(hosts, Boolean(token || authorize)));
+  app.use(securityHeaders, noStore, knownHosts(hosts, Boolean(token || authorize)));
   app.get('/', (context) => context.html(PAGE));
 
   app.use('/api/*', sameOrigin);

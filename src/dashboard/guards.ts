@@ -1,6 +1,6 @@
 import type { MiddlewareHandler } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { requireKnownHost, requireSameOrigin, type Site } from '../web/guards.js';
-import { Refusal } from './refusal.js';
 
 export const DASHBOARD: Site = {
   name: 'dashboard',
@@ -21,5 +21,5 @@ export const sameOrigin: MiddlewareHandler = ({ req }, next) => {
 };
 
 export const noChanges: MiddlewareHandler = () => {
-  throw new Refusal(403, 'This dashboard is read-only.');
+  throw new HTTPException(403, { message: 'This dashboard is read-only.' });
 };

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { HTTPException } from 'hono/http-exception';
 import { messageOf } from '../util/errors.js';
 import { integer, text } from '../util/options.js';
 import { within } from '../util/timers.js';
-import { Refusal } from './refusal.js';
 import type { Job } from './views.js';
 
 const MOST_RUNNING = 8;
@@ -31,7 +31,9 @@ export class Jobs {
     const started = this.#jobs.get(id);
     if (started) return started.job;
     if (this.list().filter(({ state }) => state === 'running').length >= MOST_RUNNING) {
-      throw new Refusal(429, `${MOST_RUNNING} actions are running already. Wait for one, or cancel it.`);
+      throw new HTTPException(429, {
+        message: `${MOST_RUNNING} actions are running already. Wait for one, or cancel it.`,
+      });
     }
     const job: Job = { ...what, id, count: 0, state: 'running', startedAt: Date.now() };
     const cancelled = new AbortController();
@@ -47,7 +49,7 @@ export class Jobs {
 
   cancel(id: string): void {
     const found = this.#jobs.get(id);
-    if (!found) throw new Refusal(404, 'This server knows of no such action.');
+    if (!found) throw new HTTPException(404, { message: 'This server knows of no such action.' });
     found.cancelled.abort();
   }
 

@@ -1,10 +1,10 @@
 import type { EraseOptions } from '../index.js';
 import { type Queryable, toQuery } from '../storage/sql-client.js';
 import { callback, flag, integer, listOf, type Reader, shape, text } from '../util/options.js';
+import type { Authorize } from '../web/guards.js';
 import { hostName, path, token } from '../web/options.js';
 
-/** Decides on one request: `false` refuses it, `true` allows it, and a name allows it and goes on the record. */
-export type Authorize = (request: Request) => boolean | string | Promise<boolean | string>;
+export type { Authorize };
 
 /** Who may use the dashboard, and for what. */
 export interface AccessOptions {

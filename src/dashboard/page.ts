@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { script, style } from 'virtual:dashboard-client';
 import type { MiddlewareHandler } from 'hono';
+import { secureHeaders } from 'hono/secure-headers';
 
 const ICON = encodeURIComponent(
   '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 20 20"><rect width="20" height="20" rx="5" fill="#2f5fd0"/>' +
@@ -21,26 +22,31 @@ export const PAGE = `<!doctype html>
 
 const digestOf = (source: string): string => `'sha256-${hash('sha256', source, 'base64')}'`;
 
-const HEADERS = {
-  'content-security-policy': [
-    "default-src 'none'",
-    `script-src ${digestOf(script)}`,
-    `style-src ${digestOf(style)}`,
-    "connect-src 'self'",
-    'img-src data:',
-    "base-uri 'none'",
-    "form-action 'none'",
-    "frame-ancestors 'none'",
-    "require-trusted-types-for 'script'",
-  ].join('; '),
-  'cache-control': 'no-store',
-  'cross-origin-resource-policy': 'same-origin',
-  'referrer-policy': 'same-origin',
-  'x-content-type-options': 'nosniff',
-};
-
 /** The browser runs the page's own script and style, and nothing else. */
-export const strictHeaders: MiddlewareHandler = async (context, next) => {
+export const securityHeaders: MiddlewareHandler = secureHeaders({
+  contentSecurityPolicy: {
+    defaultSrc: ["'none'"],
+    scriptSrc: [digestOf(script)],
+    styleSrc: [digestOf(style)],
+    connectSrc: ["'self'"],
+    imgSrc: ['data:'],
+    baseUri: ["'none'"],
+    formAction: ["'none'"],
+    frameAncestors: ["'none'"],
+    requireTrustedTypesFor: ["'script'"],
+  },
+  xFrameOptions: 'DENY',
+  // Under Hono's default, `no-referrer`, a browser may send `Origin: null` with the page's own posts.
+  referrerPolicy: 'same-origin',
+  // These two apply to the whole host, which a mounted dashboard shares with its application.
+  strictTransportSecurity: false,
+  originAgentCluster: false,
+  // Over plain HTTP, browsers ignore it and log an error.
+  crossOriginOpenerPolicy: false,
+});
+
+/** Answers have messages' data in them, so no cache may keep one. */
+export const noStore: MiddlewareHandler = async (context, next) => {
   await next();
-  for (const [name, value] of Object.entries(HEADERS)) context.header(name, value);
+  context.header('cache-control', 'no-store');
 };

@@ -1,9 +1,8 @@
-import type { Context } from 'hono';
+import type { Context, MiddlewareHandler } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
+import { HTTPException } from 'hono/http-exception';
 import { integer, keyName, oneOf, type Reader, refuse, shape, tenantName, text } from '../util/options.js';
-import { formatSize, KB } from '../util/units.js';
-import { Refusal } from './refusal.js';
-
-const LARGEST_BODY = 16 * KB;
+import { formatSize } from '../util/units.js';
 
 export const GROUP = ['topic', 'group'] as const;
 
@@ -54,21 +53,28 @@ export function queryOf<Needed extends Name, Allowed extends Name = never>(
   const readers = Object.fromEntries([...needed, ...allowed].map((name) => [name, PARAMS[name]]));
   const query = shape(readers)(context.req.query(), 'The address');
   if (needed.every((name) => query[name])) return query as Query;
-  throw new Refusal(400, `This link is incomplete: it must name a ${needed.join(' and a ')}.`);
+  throw new HTTPException(400, { message: `This link is incomplete: it must name a ${needed.join(' and a ')}.` });
 }
 
-/** The request's JSON. Hono's own limit rebuilds the request, which works only where it has replaced the globals. */
-export async function bodyOf(context: Context, largest = LARGEST_BODY): Promise<unknown> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of context.req.raw.body ?? []) {
-    size += chunk.length;
-    if (size > largest) throw new Refusal(413, `A request's body may have at most ${formatSize(largest)}.`);
-    chunks.push(chunk);
-  }
-  try {
-    return JSON.parse(Buffer.concat(chunks).toString());
-  } catch {
-    throw new Refusal(400, "The request's body must be JSON.");
-  }
+/** Answers 413 to a request whose body has more than `maxSize` bytes. */
+export function limitBody(maxSize: number): MiddlewareHandler {
+  const limit = bodyLimit({
+    maxSize,
+    onError() {
+      throw new HTTPException(413, { message: `A request's body may have at most ${formatSize(maxSize)}.` });
+    },
+  });
+  return (context, next) => {
+    // `bodyLimit` copies a chunked request with `new Request(raw)`. That throws for the stand-in that Hono's Node adapter
+    // makes, unless the adapter may replace the application's global `Request`. So it is given a real one.
+    const { url, method, headers, body, signal } = context.req.raw;
+    context.req.raw = new Request(url, { method, headers, body, signal, duplex: 'half' });
+    return limit(context, next);
+  };
+}
+
+export function bodyOf(context: Context): Promise<unknown> {
+  return context.req.json().catch(() => {
+    throw new HTTPException(400, { message: "The request's body must be JSON." });
+  });
 }

@@ -1,11 +1,7 @@
+import { HTTPException } from 'hono/http-exception';
 import { messageOf } from '../util/errors.js';
 import { type Reader, refuse } from '../util/options.js';
 import { shorten } from '../util/shorten.js';
-import { MB } from '../util/units.js';
-import { Refusal } from './refusal.js';
-
-/** The most that a request may have if it brings a message's data. */
-export const LARGEST_WITH_DATA = MB;
 
 /** Strings are matched too, so that digits inside them are passed over. */
 const LITERALS = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -16,7 +12,9 @@ function parse(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new Refusal(400, `The data is not JSON: ${messageOf(error)}. Names and text need double quotes.`);
+    throw new HTTPException(400, {
+      message: `The data is not JSON: ${messageOf(error)}. Names and text need double quotes.`,
+    });
   }
 }
 
@@ -26,5 +24,7 @@ export const typedJson: Reader<unknown> = (value, name) => {
   const data = parse(value);
   const tooLong = value.match(LITERALS)?.find(wouldBeRounded);
   if (!tooLong) return data;
-  throw new Refusal(400, `The number ${shorten(tooLong, 40)} has too many digits, and would be rounded on its way.`);
+  throw new HTTPException(400, {
+    message: `The number ${shorten(tooLong, 40)} has too many digits, and would be rounded on its way.`,
+  });
 };

@@ -96,11 +96,36 @@ describe('a server of its own', () => {
     expect(await statusOf(`${url}api/jobs?${BILLING}`, { body: '{"action":' })).toBe(400);
   });
 
+  test("allows a larger body for a message's data, with or without a stated length", async () => {
+    const { bus, url } = await openDashboard(redis);
+    await bus.publish('orders', {});
+    for (const headers of [{}, { 'transfer-encoding': 'chunked' }]) {
+      const publish = (length) =>
+        statusOf(`${url}api/publish?topic=orders`, { headers, body: { data: JSON.stringify('x'.repeat(length)) } });
+      expect([await publish(20_000), await publish(2 ** 20)]).toEqual([200, 413]);
+    }
+  });
+
   test('lets the page run its own script and nothing else', async () => {
     const { headers } = await ask((await openDashboard(redis)).url);
     expect(headers['content-security-policy']).toMatch(/^default-src 'none'; script-src 'sha256-[^ ]+';/);
     expect(headers['content-security-policy']).toContain("frame-ancestors 'none'");
     expect(headers['content-security-policy']).not.toContain('unsafe');
+  });
+
+  test('sends its headers with refusals too, and none that binds the rest of the host', async () => {
+    const { url } = await openDashboard(redis, { token: TOKEN });
+    for (const path of ['', 'api/overview', 'nothing']) {
+      const { headers } = await ask(url + path);
+      expect(headers, path).toMatchObject({
+        'cache-control': 'no-store',
+        'content-security-policy': expect.stringContaining("require-trusted-types-for 'script'"),
+        'cross-origin-resource-policy': 'same-origin',
+        'referrer-policy': 'same-origin',
+        'x-content-type-options': 'nosniff',
+      });
+      expect(headers).not.toHaveProperty('strict-transport-security');
+    }
   });
 });
 

@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import type { Admin, EraseOptions } from '../../index.js';
 import { flag, required, shape } from '../../util/options.js';
 import { actor, type Visit } from '../access.js';
 import { type Jobs, orderReaders } from '../jobs.js';
-import { Refusal } from '../refusal.js';
 import { bodyOf, PARAMS, queryOf } from '../requests.js';
 import type { ErasePlan } from '../views.js';
 
@@ -23,7 +23,7 @@ export function erasureRoutes(admin: Admin, jobs: Jobs, database: EraseOptions['
       const { topic } = queryOf(context, ['topic']);
       const { id, confirm, ...body } = readJob(await bodyOf(context), 'body');
       const [selector, limit] = [required(body.selector, 'body.selector'), required(body.limit, 'body.limit')];
-      if (!confirm) throw new Refusal(400, 'An erase cannot be undone, and needs confirm: true.');
+      if (!confirm) throw new HTTPException(400, { message: 'An erase cannot be undone, and needs confirm: true.' });
       const job = await jobs.start({ id, action: 'erase', topic, limit }, (controls) =>
         admin.erase(topic, selector, { ...controls, confirm, database, by: actor(context) }),
       );

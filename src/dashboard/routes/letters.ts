@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { type Admin, NotFoundError } from '../../index.js';
 import { flag, oneOf, required, shape, text } from '../../util/options.js';
 import { actor, type Visit } from '../access.js';
 import { type Jobs, orderReaders } from '../jobs.js';
-import { Refusal } from '../refusal.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toLetterRow, toLetterView } from '../to-views.js';
 
@@ -64,7 +64,8 @@ export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
       const [action, limit] = [required(body.action, 'body.action'), required(body.limit, 'body.limit')];
       // The browser brings the snapshot back, so this need not be the process that made the preview.
       const filter = { ...conditions, snapshot: required(body.snapshot, 'body.snapshot') };
-      if (action === 'purge' && !confirm) throw new Refusal(400, 'A purge cannot be undone, and needs confirm: true.');
+      if (action === 'purge' && !confirm)
+        throw new HTTPException(400, { message: 'A purge cannot be undone, and needs confirm: true.' });
 
       const job = await jobs.start({ id, action, topic, group, limit }, (controls) => {
         const options = { ...controls, kind, limit, by: actor(context) };

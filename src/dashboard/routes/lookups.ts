@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import type { Admin } from '../../index.js';
-import { Refusal } from '../refusal.js';
 import { toMessageView, toPlaceView } from '../to-views.js';
 import type { Found } from '../views.js';
 
@@ -11,7 +11,7 @@ export function lookupRoutes(admin: Admin): Hono {
   return new Hono()
     .get('/find', async (context) => {
       const { id, topic: only } = context.req.query();
-      if (!id) throw new Refusal(400, 'Type the id of a message to find it.');
+      if (!id) throw new HTTPException(400, { message: 'Type the id of a message to find it.' });
       const found: Found[] = [];
       for (const topic of only ? [only] : await admin.topics()) {
         const result = await admin.find(topic, id, { signal: context.req.raw.signal });

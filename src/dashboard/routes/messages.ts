@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { type Admin, type MessageFilter, NotFoundError } from '../../index.js';
 import { oneOf, required, shape } from '../../util/options.js';
 import { actor, type Visit } from '../access.js';
 import { type Jobs, orderReaders } from '../jobs.js';
-import { Refusal } from '../refusal.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toLiveMessageView, toMessageRow } from '../to-views.js';
 
@@ -13,7 +13,7 @@ const SELECTION = ['state', 'key', 'tenant', 'handles'] as const;
 function previewedFilter(value: unknown): MessageFilter {
   const filter = value as MessageFilter | null;
   if (filter?.handles || filter?.snapshot) return filter;
-  throw new Refusal(400, 'The filter must be one that a preview gave.');
+  throw new HTTPException(400, { message: 'The filter must be one that a preview gave.' });
 }
 
 const readJob = shape({ ...orderReaders, action: oneOf('retry-now', 'skip'), filter: previewedFilter });

@@ -1,12 +1,12 @@
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { PRIORITIES } from '../../core/priority.js';
 import type { Admin } from '../../index.js';
 import { oneOf, required, shape } from '../../util/options.js';
-import { duration } from '../../util/units.js';
+import { duration, MB } from '../../util/units.js';
 import { actor, type Visit } from '../access.js';
-import { Refusal } from '../refusal.js';
-import { bodyOf, GROUP, labelled, PARAMS, queryOf } from '../requests.js';
-import { LARGEST_WITH_DATA, typedJson } from '../typed-json.js';
+import { bodyOf, GROUP, labelled, limitBody, PARAMS, queryOf } from '../requests.js';
+import { typedJson } from '../typed-json.js';
 
 /** A full topic must be able to say so before the browser stops waiting. */
 const TIMEOUT = '5s';
@@ -24,18 +24,18 @@ const readCorrection = shape({ data: typedJson });
 /** The routes that take data which a person has typed. */
 export function publishingRoutes(admin: Admin): Hono<Visit> {
   return new Hono<Visit>()
-    .post('/publish', async (context) => {
+    .post('/publish', limitBody(MB), async (context) => {
       const { topic } = queryOf(context, ['topic']);
-      const { data, ...given } = readMessage(await bodyOf(context, LARGEST_WITH_DATA), 'body');
+      const { data, ...given } = readMessage(await bodyOf(context), 'body');
       const options = { ...given, timeout: TIMEOUT, by: actor(context) };
       return context.json(await admin.publish(topic, required(data, 'body.data'), options));
     })
-    .post('/letters/:handle/correct', async (context) => {
+    .post('/letters/:handle/correct', limitBody(MB), async (context) => {
       const { topic, group } = queryOf(context, GROUP);
-      const data = required(readCorrection(await bodyOf(context, LARGEST_WITH_DATA), 'body').data, 'body.data');
+      const data = required(readCorrection(await bodyOf(context), 'body').data, 'body.data');
       const options = { by: actor(context) };
       if (await admin.redriveCorrected(topic, group, context.req.param('handle'), { data }, options))
         return context.json({});
-      throw new Refusal(409, 'This letter is gone: it was redriven or purged, or has expired.');
+      throw new HTTPException(409, { message: 'This letter is gone: it was redriven or purged, or has expired.' });
     });
 }

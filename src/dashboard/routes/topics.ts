@@ -1,7 +1,7 @@
 import { type Context, Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import type { Admin } from '../../index.js';
 import { actor, type Visit } from '../access.js';
-import { Refusal } from '../refusal.js';
 import { queryOf } from '../requests.js';
 import { toDelayedRow } from '../to-views.js';
 
@@ -10,7 +10,9 @@ export function topicRoutes(admin: Admin): Hono<Visit> {
   const changeDelayed = (method: 'cancelDelayed' | 'releaseDelayed') => async (context: Context<Visit>) => {
     const { topic } = queryOf(context, ['topic']);
     if (await admin[method](topic, context.req.param('handle') ?? '', { by: actor(context) })) return context.json({});
-    throw new Refusal(409, 'This message is no longer delayed: it fell due, or was cancelled or replaced.');
+    throw new HTTPException(409, {
+      message: 'This message is no longer delayed: it fell due, or was cancelled or replaced.',
+    });
   };
   const changeSchedule =
     (method: `${'run' | 'pause' | 'resume' | 'delete'}Schedule`) => async (context: Context<Visit>) => {

@@ -1,9 +1,8 @@
 import type { Context } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { AcklineError, type ErrorCode, messageOf } from '../util/errors.js';
 import { Refusal } from '../web/refusal.js';
-
-export { Refusal };
 
 const STATUS_OF: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   INVALID_OPTION: 400,
@@ -18,10 +17,14 @@ const STATUS_OF: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   CLOSED: 503,
 };
 
+/** Turns any error into the JSON that the page shows. */
 export function answerError(error: unknown, context: Context): Response {
-  if (error instanceof Refusal) return context.json({ error: error.message }, error.status);
+  // The guards that the gateway shares do not depend on Hono, so they throw a `Refusal`.
+  if (error instanceof HTTPException || error instanceof Refusal) {
+    return context.json({ error: error.message }, error.status);
+  }
   if (error instanceof AcklineError) return context.json({ error: error.message }, STATUS_OF[error.code] ?? 500);
-  // It may come from `authorize`, so a stranger may be the one asking.
+  // The error may come from `authorize`, before the caller is known, so its message stays out of the answer.
   console.error(`ackline: the dashboard failed: ${JSON.stringify(messageOf(error))}`);
   return context.json({ error: "The dashboard failed. The cause is on its server's standard error." }, 500);
 }
