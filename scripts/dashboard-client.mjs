@@ -10,16 +10,21 @@ const licenceOf = (name) => `/*! ${name}\n${readFileSync(join(projectDir, 'node_
 
 /** A module with the browser's script and style as strings. As no file is read at run time, any bundler keeps them. */
 async function clientModule() {
-  const { outputFiles } = await build({
+  const { outputFiles, metafile } = await build({
     absWorkingDir: projectDir,
     entryPoints: ['src/dashboard/client/main.tsx', 'src/dashboard/client/styles/main.css'],
     bundle: true,
     minify: true,
     target: ['chrome123', 'firefox124', 'safari17.5'],
     banner: { js: BUNDLED.map(licenceOf).join('\n').replaceAll('\r', '') },
+    // The page shares util/units.ts, whose option readers import Node's modules. Tree shaking drops those readers.
+    external: ['node:*'],
+    metafile: true,
     outdir: 'unwritten',
     write: false,
   });
+  const [left] = Object.values(metafile.outputs).flatMap(({ imports }) => imports);
+  if (left) throw new Error(`The dashboard's page imports ${left.path}, which a browser does not have`);
   const literal = (extension) => JSON.stringify(outputFiles.find(({ path }) => path.endsWith(extension)).text);
   return `export const script = ${literal('.js')};\nexport const style = ${literal('.css')};`;
 }

@@ -1,8 +1,6 @@
 import { beforeAll, describe, expect, test } from 'vitest';
-import { age, size } from '../../src/dashboard/client/format.js';
 import { createDashboard } from '../../src/dashboard/index.js';
 import { DeadLetter, topic } from '../../src/index.js';
-import { formatDuration, formatSize } from '../../src/util/units.js';
 import { drained, untilStats } from '../support/bus.js';
 import { startProxy, startRedis, until } from '../support/index.js';
 import { BILLING_PAGE, useBrowser } from './browser.js';
@@ -208,10 +206,5 @@ describe('the page speaks plainly', () => {
     expect(await page.getByRole('button', { name: /Redrive|Review|Purge/ }).count()).toBe(0);
     await follow('Actions');
     await see('dead letters back to its default · oldest age at 1.5m');
-  });
-
-  test('in the units of the alerts beside it', () => {
-    const values = [0, 850, 1500, 90_000, 5_400_000, 2 ** 26, 2 ** 41];
-    expect([values.map(age), values.map(size)]).toEqual([values.map(formatDuration), values.map(formatSize)]);
   });
 });

@@ -1,6 +1,7 @@
 import type { Action, LiveMessage } from '../../index.js';
+import { counted, formatDuration } from '../../util/units.js';
 import type { Wire } from './api.js';
-import { age, count, moment, number, type RateLimit, rateLimit, words } from './format.js';
+import { moment, number, type RateLimit, rateLimit, words } from './format.js';
 import { STATES } from './live/states.js';
 
 type Phrase = (value: never) => string;
@@ -30,15 +31,15 @@ const PHRASES: Record<string, Phrase> = {
 
 /** The thresholds that are no duration. */
 const THRESHOLDS: Record<string, (value: number) => string> = {
-  deadLetters: (value) => count(value, 'letter'),
-  discards: (value) => count(value, 'discard'),
+  deadLetters: (value) => counted(value, 'letter'),
+  discards: (value) => counted(value, 'discard'),
   fullness: (share) => `${Math.round(share * 100)}%`,
 };
 
 function threshold(name: string, value: unknown): string {
   if (value === null) return `${words(name)} back to its default`;
   if (value === false) return `${words(name)} off`;
-  return `${words(name)} at ${typeof value === 'number' ? (THRESHOLDS[name] ?? age)(value) : value}`;
+  return `${words(name)} at ${typeof value === 'number' ? (THRESHOLDS[name] ?? formatDuration)(value) : value}`;
 }
 
 function detail(name: string, value: unknown): string[] {

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
+import { counted } from '../../../util/units.js';
 import type { Job, LetterAction } from '../../views.js';
 import { apiUrl, post } from '../api.js';
-import { count, number } from '../format.js';
+import { number } from '../format.js';
 import { KeyCaveat } from '../lists/selection.js';
 import { useLive } from '../live.js';
 import { ActionButton, Confirmation, TypeToConfirm } from '../parts/action.js';
@@ -76,7 +77,7 @@ function LetterConfirmation({ action, selection = {}, onStarted }: LetterActionP
   const [verb, consequence] = WORDING[action];
   return (
     <Confirmation
-      title={`${verb} ${preview.value ? count(limit, NOUNS[selection.kind as string] as string) : ''}`}
+      title={`${verb} ${preview.value ? counted(limit, NOUNS[selection.kind as string] as string) : ''}`}
       subject={<GroupName topic={selection.topic} group={selection.group} />}
       preview={preview}
       confirm={limit > 0 ? `${verb} ${number(limit)}` : undefined}

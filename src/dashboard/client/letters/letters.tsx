@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { GroupStats, LetterKind } from '../../../index.js';
+import { counted } from '../../../util/units.js';
 import type { LetterRow } from '../../views.js';
 import { apiUrl } from '../api.js';
-import { count } from '../format.js';
 import { Pager } from '../lists/pager.js';
 import { SelectionBar, usePicked } from '../lists/selection.js';
 import { useLive } from '../live.js';
@@ -43,7 +43,7 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
   const rows = page.value?.letters ?? [];
   const [picked, pick] = usePicked(matching);
   const ticked = picked.length > 0 && picked !== 'all' ? { topic, group, kind, handles: picked.join() } : undefined;
-  const counted = cause ? tally.value?.causes.find((one) => one.cause === cause) : tally.value;
+  const matches = cause ? tally.value?.causes.find((one) => one.cause === cause) : tally.value;
   return (
     <>
       <div class="card">
@@ -52,11 +52,11 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
       </div>
       <div class="card list">
         <div class="toolbar">
-          <strong>{counted ? count(counted.count, NOUNS[kind] as string) : 'Matching letters'}</strong>
+          <strong>{matches ? counted(matches.count, NOUNS[kind] as string) : 'Matching letters'}</strong>
           <span class="muted scope">{cause}</span>
           <Snapshot of={page.isStale ? page : tally} hasChanged={version !== versionRead} onRefresh={refresh} />
         </div>
-        <SelectionBar rows={rows} total={counted?.count} picked={picked} onPick={pick}>
+        <SelectionBar rows={rows} total={matches?.count} picked={picked} onPick={pick}>
           <Actions
             selection={picked === 'all' ? matching : ticked}
             isRedacted={rows.some((row) => row.isRedacted)}

@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import type { MessagePreview, MessageState } from '../../../index.js';
+import { counted } from '../../../util/units.js';
 import type { Job, MessageAction } from '../../views.js';
 import { apiUrl, post } from '../api.js';
-import { count, number } from '../format.js';
+import { number } from '../format.js';
 import { KeyCaveat } from '../lists/selection.js';
 import { useLive } from '../live.js';
 import { ActionButton, Confirmation, TypeToConfirm } from '../parts/action.js';
@@ -52,7 +53,7 @@ function MessageConfirmation({ action, selection = {}, about, onStarted }: Messa
   const byState = Object.entries(states).map(([name, amount]) => [STATES[name as MessageState][1], number(amount)]);
   return (
     <Confirmation
-      title={`${verb} ${preview.value ? count(limit, 'message') : ''}`}
+      title={`${verb} ${preview.value ? counted(limit, 'message') : ''}`}
       subject={<Subject of={{ topic, group, tenant, key, ...about }} />}
       preview={preview}
       confirm={limit > 0 ? `${verb} ${number(limit)}` : undefined}

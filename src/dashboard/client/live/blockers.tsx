@@ -1,8 +1,9 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
+import { counted } from '../../../util/units.js';
 import type { BlockerRow } from '../../views.js';
 import { apiUrl, get, type Wire } from '../api.js';
-import { count, number } from '../format.js';
+import { number } from '../format.js';
 import { LetterActionButton } from '../letters/confirmation.js';
 import { ListLink } from '../lists/tabs.js';
 import { useLive } from '../live.js';
@@ -104,13 +105,13 @@ function Holds({ of: { topic, group, heldKeys, pausedKeys, openTenantBreakers } 
     <span class="holds">
       {heldKeys && (
         <ListLink to={{ topic, group, tab: 'dead', holdsKey: 'yes' }}>
-          {count(heldKeys.count, 'key')} held by dead letters
+          {counted(heldKeys.count, 'key')} held by dead letters
         </ListLink>
       )}
       {openTenantBreakers > 0 && (
-        <ListLink to={{ topic, group, tab: 'tenants' }}>{count(openTenantBreakers, 'tenant breaker')} open</ListLink>
+        <ListLink to={{ topic, group, tab: 'tenants' }}>{counted(openTenantBreakers, 'tenant breaker')} open</ListLink>
       )}
-      {pausedKeys > 0 && <span class="muted">{count(pausedKeys, 'key')} paused</span>}
+      {pausedKeys > 0 && <span class="muted">{counted(pausedKeys, 'key')} paused</span>}
     </span>
   );
 }

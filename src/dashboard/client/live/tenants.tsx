@@ -1,7 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { TenantStats } from '../../../index.js';
+import { formatDuration } from '../../../util/units.js';
 import { apiUrl } from '../api.js';
-import { age, number, rateLimit, roughAge } from '../format.js';
+import { number, rateLimit, roughAge } from '../format.js';
 import { FilterForm } from '../lists/filter-form.js';
 import { useLive } from '../live.js';
 import { useSteadyRows } from '../order.js';
@@ -64,7 +65,7 @@ function Buttons(row: Row): ComponentChildren {
 const COLUMNS: Column<Row>[] = [
   { title: 'Tenant', look: 'lead strong', cell: Name },
   { title: 'Status', look: 'message', cell: Hold },
-  { title: 'Oldest', look: 'number strong', cell: (row) => <Figure value={row.oldestAgeMs} format={age} /> },
+  { title: 'Oldest', look: 'number strong', cell: (row) => <Figure value={row.oldestAgeMs} format={formatDuration} /> },
   { title: 'Waiting', look: 'number', cell: (row) => <Figure value={row.waiting} /> },
   { title: 'In flight', look: 'number', cell: (row) => <Figure value={row.inFlight} /> },
   { title: 'Weight', look: 'number', cell: (row) => number(row.weight) },

@@ -1,7 +1,9 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { AlertKind, WorkerStats } from '../../../index.js';
-import { age, count, number, rate, size, sizes } from '../format.js';
+import { describeUsage } from '../../../stats/usage.js';
+import { counted, formatDuration, formatSize } from '../../../util/units.js';
+import { number, rate } from '../format.js';
 import { Letters } from '../letters/letters.js';
 import { type Tab, Tabs } from '../lists/tabs.js';
 import { Blockers } from '../live/blockers.js';
@@ -24,7 +26,7 @@ const WORKER_COLUMNS: Column<WorkerStats>[] = [
   { title: 'Holding', look: 'number', cell: (row) => <Figure value={row.holding} /> },
   { title: 'Overdue', look: 'number minor', cell: (row) => <Figure value={row.overdue} /> },
   { title: 'Concurrency', look: 'number minor', cell: (row) => number(row.concurrency) },
-  { title: 'Last heard', look: 'number', cell: (row) => `${age(row.silentMs)} ago` },
+  { title: 'Last heard', look: 'number', cell: (row) => `${formatDuration(row.silentMs)} ago` },
 ];
 
 const Workers = ({ workers }: { workers: WorkerStats[] }): VNode => (
@@ -48,11 +50,11 @@ function notesOf({
   // A blocker's error is shown beside its key.
   const hasError = blocker?.error || stalled?.reason === 'retrying' || stalled?.reason === 'breaker-open';
   return [
-    stalled && !isFiring('stalled') && `Not moving for ${age(stalled.forMs)}. ${stalled.detail}`,
+    stalled && !isFiring('stalled') && `Not moving for ${formatDuration(stalled.forMs)}. ${stalled.detail}`,
     retryError && !hasError && `Retrying after ${retryError}`,
-    suspects > 0 && stalled?.reason !== 'suspects' && `${count(suspects, 'message')} suspected of killing workers.`,
-    overdue > 0 && `${count(overdue, 'handler')} still running after the timeout.`,
-    onDeadPending > 0 && `onDead has yet to end for ${count(onDeadPending, 'letter')}.`,
+    suspects > 0 && stalled?.reason !== 'suspects' && `${counted(suspects, 'message')} suspected of killing workers.`,
+    overdue > 0 && `${counted(overdue, 'handler')} still running after the timeout.`,
+    onDeadPending > 0 && `onDead has yet to end for ${counted(onDeadPending, 'letter')}.`,
     differing && !isFiring('options-differ') && `Its workers have different options: ${differing.options.join(', ')}.`,
   ].filter((note) => typeof note === 'string');
 }
@@ -116,7 +118,7 @@ export function GroupPage({ params }: { params: Params }): VNode {
   if (!stats) return <Empty>{`The topic “${topic}” has no group “${group}”.`}</Empty>;
 
   const facts = {
-    Oldest: <Figure value={stats.oldestAgeMs} format={age} />,
+    Oldest: <Figure value={stats.oldestAgeMs} format={formatDuration} />,
     Waiting: <Figure value={stats.waiting} />,
     'Behind a key': <Figure value={stats.blocked} />,
     'In flight': <Figure value={stats.inFlight} />,
@@ -126,8 +128,8 @@ export function GroupPage({ params }: { params: Params }): VNode {
     ...(stats.totals.filtered > 0 && { Filtered: <Figure value={stats.totals.filtered} /> }),
     Storage: (
       <>
-        <Figure value={stats.bytes} format={size} />
-        <small class="muted">{sizes(stats.usage)}</small>
+        <Figure value={stats.bytes} format={formatSize} />
+        <small class="muted">{describeUsage(stats.usage)}</small>
       </>
     ),
   };

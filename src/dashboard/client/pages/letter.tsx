@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import type { Reason } from '../../../index.js';
+import { counted } from '../../../util/units.js';
 import type { LetterView } from '../../views.js';
 import { apiUrl } from '../api.js';
-import { count } from '../format.js';
 import { Actions } from '../letters/actions.js';
 import { CorrectButton } from '../letters/correct.js';
 import { useLive } from '../live.js';
@@ -26,7 +26,7 @@ const REASONS: Record<Reason, string> = {
 function describeOnDead({ state, attempts, error, isRedriveWaiting }: NonNullable<LetterView['onDead']>): string {
   if (state === 'done') return "The group's onDead has run for this letter.";
   const failure = error ? ` Its last error was ${error.name}: ${error.message}` : '';
-  if (state === 'failed') return `The group's onDead gave up after ${count(attempts, 'attempt')}.${failure}`;
+  if (state === 'failed') return `The group's onDead gave up after ${counted(attempts, 'attempt')}.${failure}`;
   return `The group's onDead has yet to end${isRedriveWaiting ? ', and a redrive waits for it' : ''}.${failure}`;
 }
 

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import type { TopicStats } from '../../../index.js';
-import { size, sizes } from '../format.js';
+import { describeUsage } from '../../../stats/usage.js';
+import { formatSize } from '../../../util/units.js';
 import { useLive } from '../live.js';
 import { Alerts } from '../parts/alerts.js';
 import { Empty, Figure, Section, TopicLink } from '../parts/basics.js';
@@ -12,8 +13,8 @@ import type { Params } from '../route.js';
 import { outboxOf } from '../topic/outbox.js';
 
 const Storage = ({ bytes, usage, maxBytes, fullness }: TopicStats): VNode => (
-  <span title={sizes(usage)}>
-    {size(bytes)} <span class="muted">of {size(maxBytes)}</span>
+  <span title={describeUsage(usage)}>
+    {formatSize(bytes)} <span class="muted">of {formatSize(maxBytes)}</span>
     <progress class="gauge" value={fullness} aria-label="Fullness" />
   </span>
 );

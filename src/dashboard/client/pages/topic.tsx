@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { TopicStats } from '../../../index.js';
-import { size, sizes } from '../format.js';
+import { describeUsage } from '../../../stats/usage.js';
+import { formatSize } from '../../../util/units.js';
 import { type Tab, Tabs } from '../lists/tabs.js';
 import { useLive } from '../live.js';
 import { Alerts } from '../parts/alerts.js';
@@ -42,8 +43,8 @@ export function TopicPage({ params: { topic = '', ...view } }: { params: Params 
     ...(stats.outbox && { Outbox: outboxOf(stats) }),
     Storage: (
       <>
-        {size(stats.bytes)} <span class="muted">of {size(stats.maxBytes)}</span>
-        <small class="muted">{sizes(stats.usage)}</small>
+        {formatSize(stats.bytes)} <span class="muted">of {formatSize(stats.maxBytes)}</span>
+        <small class="muted">{describeUsage(stats.usage)}</small>
       </>
     ),
   };

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Alert, AlertKind } from '../../../index.js';
-import { age } from '../format.js';
+import { formatDuration } from '../../../util/units.js';
 import { useLive } from '../live.js';
 import { linkTo, ownerPage, type Params } from '../route.js';
 import { Badge } from './basics.js';
@@ -31,7 +31,7 @@ function AlertRow({ alert, linked }: { alert: Alert; linked: boolean }): VNode {
       <div>
         <p>
           <strong>{summary}</strong>{' '}
-          {firing >= 1000 && <span class="since">Firing for {age(firing - (firing % 1000))}</span>}
+          {firing >= 1000 && <span class="since">Firing for {formatDuration(firing - (firing % 1000))}</span>}
         </p>
         <p class="muted">
           {alert.action} {!group && <code>{alert.command}</code>}

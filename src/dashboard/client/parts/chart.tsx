@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import uPlot from 'uplot';
-import { age, brief, clock, number, rate } from '../format.js';
+import { formatDuration } from '../../../util/units.js';
+import { brief, clock, number, rate } from '../format.js';
 
 const HEIGHT = 132;
 const SECONDS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400, 604_800, 2_592_000];
@@ -10,8 +11,8 @@ const WHOLE = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((step) => s
 /** How a kind of value is written, where its axis has ticks, and the least height of that axis. */
 const UNITS = {
   age: {
-    value: age,
-    tick: (at: number) => (at ? age(at) : '0'),
+    value: formatDuration,
+    tick: (at: number) => (at ? formatDuration(at) : '0'),
     steps: SECONDS.map((seconds) => seconds * 1000),
     least: 2000,
   },

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { age, rate } from '../format.js';
+import { formatDuration } from '../../../util/units.js';
+import { rate } from '../format.js';
 import { useSteadyOrder } from '../order.js';
 import { linkTo, type Params, replace } from '../route.js';
 import { Empty, Figure, GroupLink, Section } from './basics.js';
@@ -15,7 +16,12 @@ type Sortable = Column<NamedGroup> & Required<Pick<Column<NamedGroup>, 'sortBy'>
 
 const keyOf = ({ topic, group }: NamedGroup): string => `${topic} ${group}`;
 
-const figure = (title: string, look: string, pick: (row: NamedGroup) => number, format?: typeof age): Sortable => ({
+const figure = (
+  title: string,
+  look: string,
+  pick: (row: NamedGroup) => number,
+  format?: typeof formatDuration,
+): Sortable => ({
   title,
   look: `number ${look}`,
   cell: (row) => <Figure value={pick(row)} format={format} />,
@@ -32,7 +38,7 @@ const COLUMNS: Sortable[] = [
     sortBy: keyOf,
   },
   STATUS,
-  figure('Oldest', 'strong', (row) => row.oldestAgeMs, age),
+  figure('Oldest', 'strong', (row) => row.oldestAgeMs, formatDuration),
   figure('Waiting', 'minor', (row) => row.waiting),
   figure('In flight', 'minor', (row) => row.inFlight),
   figure('Retrying', 'minor', (row) => row.retrying),

@@ -1,9 +1,10 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { counted } from '../../../util/units.js';
 import type { Job } from '../../views.js';
 import { apiUrl, post } from '../api.js';
 import { useCommand } from '../command.js';
-import { count, number } from '../format.js';
+import { number } from '../format.js';
 import { useLive } from '../live.js';
 import { linkTo } from '../route.js';
 import { GroupLink, Problem, Section, Time, TopicLink } from './basics.js';
@@ -25,7 +26,7 @@ const ENDINGS = { running: '', done: '', cancelled: ', then cancelled', failed: 
 
 function progressOf({ action, state, count: done, limit }: Job): string {
   // An erase also takes what has come since its preview.
-  const amount = action === 'erase' ? count(done, 'message') : `${number(done)} of ${number(limit)}`;
+  const amount = action === 'erase' ? counted(done, 'message') : `${number(done)} of ${number(limit)}`;
   return `${VERBS[action][state === 'running' ? 0 : 1]} ${amount}${ENDINGS[state]}`;
 }
 

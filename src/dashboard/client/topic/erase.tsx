@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
+import { counted } from '../../../util/units.js';
 import type { ErasePlan, Job } from '../../views.js';
 import { apiUrl, getPrivately, post } from '../api.js';
-import { count, number, words } from '../format.js';
+import { number, words } from '../format.js';
 import { useLive } from '../live.js';
 import { Confirmation, TypeToConfirm } from '../parts/action.js';
 import { Facts, Form, Problem, Subject } from '../parts/basics.js';
@@ -67,7 +68,7 @@ function EraseConfirmation({
   };
   return (
     <Confirmation
-      title={`Erase ${plan ? count(plan.count, 'message') : ''}`}
+      title={`Erase ${plan ? counted(plan.count, 'message') : ''}`}
       subject={<Subject of={{ topic, ...selector }} />}
       preview={preview}
       confirm={plan?.lacksDatabase ? undefined : 'Erase for good'}

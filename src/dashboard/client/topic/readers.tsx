@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import type { ForeignGroupStats, TopicStats } from '../../../index.js';
-import { age, number } from '../format.js';
+import { formatDuration } from '../../../util/units.js';
+import { number } from '../format.js';
 import { Empty, Figure, Section } from '../parts/basics.js';
 import { type NamedGroup, Status } from '../parts/status.js';
 import { type Column, Table } from '../parts/table.js';
@@ -15,7 +16,7 @@ const Name = ({ topic, group }: NamedGroup): VNode => (
 const COLUMNS: Column<NamedGroup>[] = [
   { title: 'Group', look: 'lead wide strong', cell: Name },
   { title: 'Status', look: 'message', cell: (row) => <Status of={row} /> },
-  { title: 'Oldest', look: 'number', cell: (row) => <Figure value={row.oldestAgeMs} format={age} /> },
+  { title: 'Oldest', look: 'number', cell: (row) => <Figure value={row.oldestAgeMs} format={formatDuration} /> },
   { title: 'Waiting', look: 'number message', cell: (row) => <Figure value={row.waiting} /> },
 ];
 
@@ -44,7 +45,7 @@ const FOREIGN_COLUMNS: Column<ForeignGroupStats & { name: string }>[] = [
     ),
   },
   { title: 'Unacknowledged', look: 'number message', cell: (row) => <Figure value={row.pending} /> },
-  { title: 'Oldest', look: 'number', cell: (row) => <Figure value={row.oldestAgeMs} format={age} /> },
+  { title: 'Oldest', look: 'number', cell: (row) => <Figure value={row.oldestAgeMs} format={formatDuration} /> },
   {
     title: 'Unread',
     look: 'number message',

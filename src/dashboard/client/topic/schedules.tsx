@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import type { Schedule, Tick } from '../../../index.js';
+import { formatDuration } from '../../../util/units.js';
 import type { Page } from '../../views.js';
 import { apiUrl, post, type Wire } from '../api.js';
-import { age } from '../format.js';
 import { FilterForm } from '../lists/filter-form.js';
 import { Pager } from '../lists/pager.js';
 import { PAGE_LENGTH } from '../lists/search.js';
@@ -44,7 +44,7 @@ const Name = ({ name, keep, tenant }: Row): VNode => (
 
 const Timing = ({ cron, timeZone, everyMs = 0 }: Row): VNode => (
   <>
-    <span class="line">{cron ?? `Every ${age(everyMs)}`}</span>
+    <span class="line">{cron ?? `Every ${formatDuration(everyMs)}`}</span>
     <small class="line">{timeZone}</small>
   </>
 );
