@@ -5,13 +5,13 @@ import { ConnectionError } from '../util/errors.js';
 import { integer, keyName, shape, text } from '../util/options.js';
 import { SingleFlight } from '../util/single-flight.js';
 import { SECOND } from '../util/units.js';
-import { type Namespace, saveAction, savedActions } from './store.js';
+import { type Namespace, readActions, StoredAction } from './store.js';
 
 /** Something that an operator did. */
 export interface Action {
   /** When it started, by the server's clock. */
   at: Date;
-  /** What the caller said. Nothing checks it. */
+  /** Who did it, as the caller said. Nothing verifies it. */
   by: string;
   action:
     | 'cancel'
@@ -43,8 +43,11 @@ export interface Action {
   details: Record<string, unknown>;
   /** How many messages it touched, where that applies. */
   count?: number;
-  /** It stays `'started'` while it runs, and for good if its process died. */
-  outcome: 'started' | 'done' | 'cancelled' | 'failed';
+  /**
+   * `'started'`: it is running. `'interrupted'`: its process has been silent for 30 seconds, and has probably died. It
+   * may have touched more than `count` messages.
+   */
+  outcome: 'started' | 'done' | 'cancelled' | 'failed' | 'interrupted';
 }
 
 /** What every recorded action takes. */
@@ -63,7 +66,7 @@ export interface ActionFilter {
   limit?: number;
 }
 
-/** What work that is being recorded says of itself. */
+/** The work fills this in as it goes, and it is saved with the action. */
 export interface Progress {
   count?: number;
   isCancelled?: boolean;
@@ -71,7 +74,11 @@ export interface Progress {
 
 type Intent = Pick<Action, 'action' | 'topic' | 'group'> & Partial<Pick<Action, 'by' | 'details'>>;
 
+type Fields = Omit<Action, 'at'>;
+
 const LONGEST_LIST = 10;
+/** As long as a worker's default lease, so that a failover or a blocked event loop does not pass for a death. */
+const LONGEST_SILENCE = 30 * SECOND;
 
 export const actionReaders = { by: text(200) };
 export const readActionOptions = shape(actionReaders);
@@ -105,11 +112,11 @@ export async function recorded<T>(
   { by = currentUser(), details = {}, ...intent }: Intent,
   work: (progress: Progress) => Promise<T>,
 ): Promise<T> {
-  const id = randomUUID();
-  const action = { by, ...intent, details: abridged(details) };
+  const json = JSON.stringify({ by, ...intent, details: abridged(details) });
+  const stored = new StoredAction<Fields>(namespace, randomUUID(), json);
   const progress: Progress = {};
   const save = (outcome: Action['outcome']): Promise<void> =>
-    saveAction(namespace, id, { ...action, count: progress.count, outcome });
+    stored.update({ count: progress.count, outcome }, outcome === 'started');
   await save('started');
 
   // Once the work has begun, its result matters more than a failure to note it.
@@ -123,7 +130,7 @@ export async function recorded<T>(
   } finally {
     clearInterval(timer);
     await saving.running;
-    // An outage that ended the work also hides its end, so that is saved once Redis is back.
+    // If an outage ended the work, the outcome cannot be saved now. It is saved once Redis is back.
     await save(outcome).catch(() => void saveAfterOutage(namespace, () => save(outcome)));
   }
 }
@@ -137,7 +144,9 @@ export function recordedOn<T>(groups: Group[], intent: Intent, work: (progress: 
 export async function listActions(namespace: Namespace, filter: unknown): Promise<Action[]> {
   const { topic, group, limit = 100 } = readFilter(filter, 'actions');
   const actions: Action[] = [];
-  for await (const [, action] of savedActions<Action>(namespace)) {
+  for await (const { stored, startedAt, silentMs } of readActions<Fields>(namespace)) {
+    const action = { at: startedAt, ...stored.fields };
+    if (action.outcome === 'started' && silentMs >= LONGEST_SILENCE) action.outcome = 'interrupted';
     if ((!topic || action.topic === topic) && (!group || action.group === group)) actions.push(action);
     if (actions.length === limit) break;
   }
@@ -150,8 +159,9 @@ export async function rewriteActions(
   topic: string,
   rewrite: (details: Action['details']) => Action['details'] | undefined,
 ): Promise<void> {
-  for await (const [id, action] of savedActions<Action>(namespace)) {
-    const details = action.topic === topic && rewrite(action.details);
-    if (details) await saveAction(namespace, id, { ...action, at: undefined, details });
+  for await (const { stored } of readActions<Fields>(namespace)) {
+    const { fields } = stored;
+    const details = fields.topic === topic && rewrite(fields.details);
+    if (details) await stored.update({ details });
   }
 }

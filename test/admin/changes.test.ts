@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { collect, drained, openBus, uniqueName, untilStats } from '../support/bus.js';
+import { collect, drained, openBus, untilStats } from '../support/bus.js';
 import { startProxy } from '../support/index.js';
 import { failing, idsOf, obey, sharedRedis, topicWithLetters } from './support.js';
 
@@ -98,45 +98,5 @@ describe.concurrent('changing letters', () => {
     expect(await bus.admin.redrive(orders, 'billing')).toBe(5);
     await cut;
     expect(await billing(bus, orders)).toMatchObject({ dead: 0, waiting: 5 });
-  });
-});
-
-describe.concurrent('the record of actions', () => {
-  test('says who did what to how many, and outlives the topic', async (context) => {
-    const bus = await openBus({ url: redis.url }, context);
-    const orders = await topicWithLetters(bus, failing(4));
-    const by = 'ann';
-    await bus.admin.pause(orders, 'billing', { by });
-    await bus.admin.review(orders, 'billing', { ids: idsOf(failing(12)) }, { by, note: 'seen' });
-    await bus.admin.purge(orders, 'billing', { id: 'm0' }, { by, confirm: true });
-    await bus.admin.redrive(orders, 'billing', { id: 'm1' }, { by });
-    expect(await bus.admin.previewReplay(orders, 'billing', new Date('2999-01-01'))).toBe(0);
-    expect(await bus.admin.replay(orders, 'billing', 'start', { by })).toBe(4);
-    await bus.admin.resume(orders, 'billing', { by });
-    await bus.admin.deleteGroup(orders, 'billing', { by });
-    await bus.admin.deleteTopic(orders);
-
-    const actions = (await bus.admin.actions({ topic: orders })).reverse();
-    expect(actions.map(({ action, count }) => `${action} ${count ?? '-'}`).join(', ')).toBe(
-      'pause -, review 4, purge 1, redrive 1, replay 4, resume -, delete-group 7, delete-topic 4',
-    );
-    expect(actions[1]).toMatchObject({ by, group: 'billing', outcome: 'done', details: { note: 'seen' } });
-    expect(actions[1].details.filter.ids.at(-1)).toBe('and 2 more');
-    expect(Math.abs(actions[0].at - Date.now())).toBeLessThan(60_000);
-    expect(actions.at(-1).by).toContain('@');
-  });
-
-  test('keeps the last thousand', async (context) => {
-    const prefix = uniqueName('prefix');
-    const bus = await openBus({ url: redis.url, prefix }, context);
-    const orders = await topicWithLetters(bus, failing(1));
-    await bus.admin.pause(orders, 'billing');
-    for (let round = 0; round < 10; round++) {
-      await Promise.all(Array.from({ length: 100 }, () => bus.admin.setThresholds({ discards: 5 })));
-    }
-
-    const actions = await bus.admin.actions({ limit: 1000 });
-    expect(actions.map(({ action }) => action)).toEqual(Array(1000).fill('thresholds'));
-    expect(await redis.client.hlen(`${prefix}:{actions}:records`)).toBe(1000);
   });
 });

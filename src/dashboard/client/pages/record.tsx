@@ -13,10 +13,11 @@ import type { Params } from '../route.js';
 const POLL = 3000;
 
 const OUTCOMES: Record<Action['outcome'], [Tone, string]> = {
-  started: ['plain', 'Started'],
+  started: ['plain', 'Running'],
   done: ['good', 'Done'],
   cancelled: ['warning', 'Cancelled'],
   failed: ['critical', 'Failed'],
+  interrupted: ['critical', 'Interrupted'],
 };
 
 const COLUMNS: Column<Wire<Action>>[] = [
