@@ -25,7 +25,7 @@ export interface Place extends SavedWork {
    * `'handled-or-purged'`: some of the group's letters were purged after it was published, and a purge keeps no ids.
    */
   settledAs?: 'never-received' | 'handled-or-purged';
-  /** Who has it, if it is in flight. */
+  /** Who has it, if it is running. */
   worker?: string;
   /** When it is due, if it is delayed or retrying. */
   dueAt?: Date;

@@ -11,7 +11,7 @@ import { counted, formatDuration, formatSize } from '../util/units.js';
 import type { Alert, AlertKind } from './alert.js';
 import type { Thresholds } from './thresholds.js';
 
-export type Advice = Pick<Alert, 'summary' | 'action' | 'command'>;
+type Advice = Pick<Alert, 'summary' | 'action' | 'command'>;
 
 /** An alert fires while its measure is at its threshold or above. With no threshold, a measure of 1 fires it. */
 export interface Rule<Subject> {
@@ -44,7 +44,8 @@ const LATELY = `in the last ${formatDuration(RECENT)}`;
 /** What to do for each reason that raises a `stalled` alert. The others have an alert of their own, or are by design. */
 const TO_UNSTALL: Partial<Record<StallReason, string>> = {
   'stuck-slots': 'Find out what those handlers wait for. A lower timeout on the subscription frees their slots sooner.',
-  'downstream-full': 'Make room in that topic: drain the group that holds the most, or raise its maxBytes.',
+  'downstream-full':
+    'The reserve for handlers is used up too. Drain the group that takes the most room in that topic, or raise its maxBytes.',
   'cannot-fetch': 'Fix what the workers report. They then resume by themselves.',
   'reap-failing': 'Fix what the error names. The messages then run again by themselves.',
   'clock-stepped': "Restart the group's workers, and find out what moved the server's clock.",
@@ -65,18 +66,17 @@ function stalledAdvice(group: NamedGroup): ReturnType<Rule<NamedGroup>['advise']
 function toSpeedUp(stats: NamedGroup): Omit<Advice, 'summary'> {
   const { topic, group, paused, workers, retrying, waiting, blocked, tenants, heldKeys, blocker } = stats;
   if (paused)
-    return { action: 'It is paused. Resume it when it is safe to.', command: ackline('resume', topic, group) };
+    return { action: 'The group is paused. Resume it when it is safe to.', command: ackline('resume', topic, group) };
   const command = ackline('stats', topic);
-  if (workers.length === 0) return { action: 'It has no live worker. Start one.', command };
+  if (workers.length === 0) return { action: 'The group has no live worker. Start one.', command };
   const hold = tenants[0] && describeHold(tenants[0]);
-  if (hold) return { action: `${hold} Resume it, raise its limit or bring back what it depends on.`, command };
+  if (hold) return { action: `${hold} Resume the tenant, raise its limit or bring back what it depends on.`, command };
   if (heldKeys)
     return { action: 'Dead letters hold keys. Redrive or purge them.', command: listLetters('dead', stats) };
   const showBlockers = ackline('blockers', topic, group);
   if (blocker?.paused) return { action: 'A key is paused. Resume it when it is safe to.', command: showBlockers };
   if (retrying > 0) {
-    const action =
-      'Messages are being retried. Fix the error that they fail with, and then retry them now or skip them.';
+    const action = 'Messages are retrying. Fix the error that they fail with, and then retry them now or skip them.';
     return { action, command: showBlockers };
   }
   if (waiting === blocked) {
@@ -86,7 +86,7 @@ function toSpeedUp(stats: NamedGroup): Omit<Advice, 'summary'> {
 }
 
 const toClearLetters = (group: NamedGroup): Omit<Advice, 'summary'> => ({
-  action: 'Find the cause and fix it, then redrive them. Mark as reviewed those that should not run again.',
+  action: 'Find the cause and fix it, then redrive the dead letters. Mark as reviewed those that should not run again.',
   command: listLetters('dead', group),
 });
 
@@ -139,7 +139,7 @@ export const GROUP_RULES: Rule<NamedGroup>[] = [
     advise: (group) => ({
       summary: `${nameOf(group)} keeps strict order. ${group.heldKeys && describeHeldKeys(group.heldKeys.count, group.heldKeys)}`,
       action:
-        'Fix the cause and redrive the letter, which then runs first. Or purge it, to let the others go on without it.',
+        "Fix the cause and redrive the dead letter, which then runs first. Or purge it, to let the key's other messages go on.",
       command: listLetters('dead', group),
     }),
   },
@@ -207,7 +207,7 @@ export const FOREIGN_GROUP_RULES: Rule<ForeignGroupStats & { topic: string; name
     advise: ({ topic, name, oldestAgeMs, lag, pending, isLagExact }) => ({
       summary: `Another program's group ${quoted(name)} on ${topic} has a message that is ${formatDuration(oldestAgeMs)} old, and ${isLagExact ? '' : 'about '}${counted(lag + pending, 'message')} in all.`,
       action:
-        'Start its reader, or find out why that is behind. Nothing is trimmed past it, so if it is no longer used, ' +
+        'Start that program, or find out why it is behind. Nothing is trimmed past it, so if it is no longer used, ' +
         'remove it with XGROUP DESTROY.',
       command: ackline('stats', topic),
     }),
@@ -223,7 +223,7 @@ function toMakeRoom({ groups, bytes, usage }: TopicStats): string {
     return `Remembered ids hold the most, ${formatSize(usage.ids)}. Shorten dedupWindow, or raise maxBytes.`;
   }
   const [name, largest] = Object.entries(groups).sort(([, a], [, b]) => b.bytes - a.bytes)[0] ?? [];
-  if (!largest) return 'It has no group, so nothing is ever settled. Subscribe one, or raise maxBytes.';
+  if (!largest) return 'The topic has no group, so nothing is ever settled. Subscribe one, or raise maxBytes.';
   return `Group ${name} holds the most, ${formatSize(largest.bytes)}. Drain it, clear its dead letters, or raise maxBytes.`;
 }
 
@@ -256,7 +256,7 @@ export const TOPIC_RULES: Rule<TopicStats>[] = [
     threshold: 'fullness',
     measure: (topic) => topic.fullness,
     advise: (topic) => ({
-      summary: `Topic ${topic.topic} is ${Math.round(topic.fullness * 100)}% full, of ${formatSize(topic.maxBytes)}. From about 90% on, publishers wait and then fail.`,
+      summary: `Topic ${topic.topic} is ${Math.round(topic.fullness * 100)}% full, of ${formatSize(topic.maxBytes)}. From about 90% on, only the reserve for handlers is left, so other publishers wait and then fail.`,
       action: toMakeRoom(topic),
       command: ackline('stats', topic.topic),
     }),
@@ -280,8 +280,9 @@ export const TOPIC_RULES: Rule<TopicStats>[] = [
     advise: ({ topic, schedules }) => ({
       summary: describeOverdue(topic, schedules.overdue as Overdue),
       action:
-        'Start a process that declares it or, if it is kept, a subscriber, and check that the topic has room. ' +
-        'If it was removed from the code, delete it.',
+        'Start a process that declares the schedule or, if it has keep: true, a worker of the topic. ' +
+        'Check that the topic has room. ' +
+        'If the schedule was removed from the code, delete it.',
       command: ackline('schedules list', topic),
     }),
   },

@@ -24,7 +24,7 @@ export const PARAMS = {
   topic: labelled("The topic's name", keyName),
   group: labelled("The group's name", keyName),
   schedule: labelled("The schedule's name", keyName),
-  kind: labelled('The kind of letter', oneOf('dead', 'discarded')),
+  kind: labelled('The kind of list', oneOf('dead', 'discarded')),
   state: labelled('The state', oneOf('waiting', 'blocked', 'running', 'retrying')),
   id: labelled('The message id', text(256)),
   key: labelled('The key', text(1024)),

@@ -67,7 +67,9 @@ export async function refuseIfOutdated(selection: Selection): Promise<void> {
   if (!selection.snapshot) return;
   let left = selection.snapshot.count;
   for await (const _ of selection.matches()) {
-    if (--left < 0)
-      throw new OptionError('More letters match than the preview showed, so none was changed. Preview again.');
+    if (--left < 0) {
+      const noun = selection.kind === 'dead' ? 'dead letters' : 'discards';
+      throw new OptionError(`More ${noun} match than the preview showed, so none was changed. Preview again.`);
+    }
   }
 }

@@ -138,7 +138,8 @@ export async function correctLetter(
 ): Promise<number> {
   const request = { refs: [refOfSerial(serial)], token: randomUUID(), correction, steps };
   const { result } = await group.run(CHANGES.redrive, request);
-  if (result.isOnDeadPending) throw new OptionError('The onDead of this letter has yet to end. Correct it after that.');
+  if (result.isOnDeadPending)
+    throw new OptionError('The onDead of this dead letter has not finished. Correct it after that.');
   return result.count;
 }
 

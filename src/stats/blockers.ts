@@ -33,6 +33,7 @@ export function describeBlocker(blocker: KeyBlocker): string {
     behind > 0 && `has ${counted(behind, 'message')} waiting behind its first`,
     nextAttemptIn !== undefined && `will have attempt ${attempts + 1} in ${formatDuration(nextAttemptIn)}`,
   ];
-  const sentence = `Key ${nameOfKey(blocker)} ${new Intl.ListFormat('en').format(facts.filter((fact) => fact !== false && fact !== undefined))}.`;
+  const listed = new Intl.ListFormat('en').format(facts.filter((fact) => fact !== false && fact !== undefined));
+  const sentence = `Key ${nameOfKey(blocker)} ${listed}.`;
   return error ? `${sentence} The last error was ${describeError(error)}` : sentence;
 }

@@ -59,7 +59,7 @@ const ORDINARY = new Set<StallReason>([
 ]);
 
 /** One partition that has work, and what is known of the rest of its group. */
-interface Scene {
+interface PartitionState {
   part: GroupFigures;
   /** Partition 0, which keeps the breaker and the rate limit for all. */
   first: GroupFigures;
@@ -72,9 +72,9 @@ interface Scene {
   startable: number;
 }
 
-/** `forMs` is given where the cause may be younger than the standstill. */
-type Finding = { detail: string; forMs?: number };
-type Check = (scene: Scene) => Finding | false | undefined;
+/** `forMs` is given if the cause may have begun after the group stopped. */
+type Explanation = { detail: string; forMs?: number };
+type Check = (state: PartitionState) => Explanation | false | undefined;
 
 const liveWorkers = ({ workers }: GroupFigures): WorkerFigures[] => workers.filter(({ live }) => live);
 
@@ -101,7 +101,7 @@ function worstKey(parts: GroupFigures[], fits: (blocker: KeyBlocker) => boolean)
 
 function running(workers: WorkerFigures[]): string {
   const names = [...new Set(reported(workers, 'runs').flatMap(({ names }) => names))].slice(0, MOST_NAMES);
-  return names.length > 0 ? ` The oldest runs have ${names.join(', ')}.` : '';
+  return names.length > 0 ? ` The handlers that have run longest have ${names.join(', ')}.` : '';
 }
 
 export function describeHeldKeys(count: number, heldKey: HeldKey): string {
@@ -119,34 +119,34 @@ const stuckSlots: Check = ({ parts, workers, startable }) => {
   return { forMs, detail: `Every slot has been taken for ${formatDuration(forMs)} or more.${running(workers)}` };
 };
 
-/** If no worker reaches this partition, they can only say why on the others. */
+/** Workers that cannot reach this partition report their error through the other partitions. */
 const cannotFetch: Check = ({ part, parts, workers, startable }) => {
   const troubles = reported(workers.length > 0 ? workers : parts.flatMap(liveWorkers), 'trouble');
   const trouble = longest(troubles);
   if (!trouble || troubles.length < workers.length || startable + part.inFlight === 0) return false;
-  return { forMs: trouble.forMs, detail: `No worker can fetch and settle. ${trouble.message}` };
+  return { forMs: trouble.forMs, detail: `No worker can fetch or settle messages. ${trouble.message}` };
 };
 
 /** How long a worker has had room for messages that could start, while none was read or retried. */
-function neglectedMs({ part, workers }: Scene): number {
+function idleMs({ part, workers }: PartitionState): number {
   const since = Math.min(part.now, ...workers.map(({ idleSince = part.now }) => idleSince));
   return part.now - Math.max(since, part.activeAt);
 }
 
-const isNeglected = (scene: Scene): boolean => scene.startable > 0 && neglectedMs(scene) >= GRACE;
+const hasIdleWorker = (state: PartitionState): boolean => state.startable > 0 && idleMs(state) >= GRACE;
 
 /** What is said when no cause is found. */
-function unexplained(scene: Scene): Finding {
-  if (scene.startable === 0)
-    return { detail: 'Its messages wait behind others that are neither running nor retrying.' };
+function unexplained(state: PartitionState): Explanation {
+  if (state.startable === 0)
+    return { detail: 'Its messages are waiting behind others that are neither running nor retrying.' };
   return {
-    forMs: neglectedMs(scene),
+    forMs: idleMs(state),
     detail: 'It has messages that could start, and no worker has taken one. The cause is not known.',
   };
 }
 
-/** These stop a group at once, so they need no time to show. */
-const HALTS = new Set<StallReason>(['paused', 'no-worker', 'breaker-open']);
+/** These reasons stop a group at once, so they are reported without waiting for the grace period. */
+const IMMEDIATE = new Set<StallReason>(['paused', 'no-worker', 'breaker-open']);
 
 /** The first that applies is the reason. */
 const CHECKS: Record<Exclude<StallReason, 'unknown'>, Check> = {
@@ -174,7 +174,9 @@ const CHECKS: Record<Exclude<StallReason, 'unknown'>, Check> = {
     part.unread > 0 && { detail: 'It reads no new messages, because its failures take too much room.' },
   'stuck-slots': stuckSlots,
   ordering: ({ part }) =>
-    part.isOrdering && { detail: 'Order is being turned on, which first puts every unsettled message in line.' },
+    part.isOrdering && {
+      detail: "Order per key is being turned on, which first puts every unsettled message in its key's queue.",
+    },
   'rate-limit': ({ first: { permitsIn }, startable }) =>
     permitsIn !== undefined &&
     startable > 0 && { detail: `Its rate limit allows the next message in ${formatDuration(permitsIn)}.` },
@@ -185,29 +187,29 @@ const CHECKS: Record<Exclude<StallReason, 'unknown'>, Check> = {
     const detail = `Worker ${worker.id} is silent, perhaps with its event loop blocked, and its lease has not run out.`;
     return { forMs: part.now - worker.heard, detail };
   },
-  busy: (scene) => {
-    const { part, workers, startable } = scene;
+  busy: (state) => {
+    const { part, workers, startable } = state;
     const hasLongRuns = reported(workers, 'runs').length > 0;
-    // Runs that keep ending, with nothing settled, are failing. The retries then say more.
-    if (isNeglected(scene) || (part.retrying > 0 && !hasLongRuns)) return false;
+    // If runs keep ending and nothing is settled, they are failing, and the reason `retrying` explains that better.
+    if (hasIdleWorker(state) || (part.retrying > 0 && !hasLongRuns)) return false;
     if (part.inFlight === 0 && !(startable > 0 && hasLongRuns)) return false;
     return { detail: `Its workers are busy, and no message has been settled.${running(workers)}` };
   },
   suspects: ({ part, startable }) =>
     part.suspects > 0 &&
     startable === 0 && {
-      detail: `It has ${counted(part.suspects, 'message')} suspected of killing workers, waiting to be tried or judged.`,
+      detail: `It has ${counted(part.suspects, 'message')} suspected of crashing workers, and no other that can start.`,
     },
   'tenants-held': ({ part, startable }) => {
     if (part.heldBack === 0 || startable > 0) return false;
     const holds = part.tenants.flatMap((tenant) => describeHold(tenant) ?? []).slice(0, MOST_HOLDS);
     return { detail: ['Every tenant that has messages is held back.', ...holds].join(' ') + lastError([part]) };
   },
-  retrying: (scene) => {
-    const { part, parts } = scene;
-    if (part.retrying === 0 || isNeglected(scene)) return false;
+  retrying: (state) => {
+    const { part, parts } = state;
+    if (part.retrying === 0 || hasIdleWorker(state)) return false;
     const cause = worstKey(parts, ({ nextAttemptIn }) => nextAttemptIn !== undefined) || lastError([part]);
-    return { detail: `It has ${counted(total(parts, 'retrying'), 'message')} waiting for a retry.${cause}` };
+    return { detail: `It has ${counted(total(parts, 'retrying'), 'message')} retrying.${cause}` };
   },
   'keys-held': ({ part: { firstHeldKey }, parts, startable }) =>
     firstHeldKey && startable === 0 && { detail: describeHeldKeys(total(parts, 'heldKeys'), firstHeldKey) },
@@ -218,35 +220,38 @@ const CHECKS: Record<Exclude<StallReason, 'unknown'>, Check> = {
     },
   'other-consumer': ({ part: { inherited }, startable }) =>
     inherited > 0 &&
-    startable === 0 && { detail: `Another program's consumer holds ${counted(inherited, 'message')}.` },
-  'clock-stepped': (scene) => {
-    const { clockStep, now, settledAt, oldest = now } = scene.part;
+    startable === 0 && {
+      detail: `Another program's consumer has ${counted(inherited, 'message')} that it has not acknowledged.`,
+    },
+  'clock-stepped': (state) => {
+    const { clockStep, now, settledAt, oldest = now } = state.part;
     if (!clockStep || now - clockStep.agoMs < Math.max(settledAt, oldest) - MINUTE) return false;
-    return { ...unexplained(scene), detail: `${describeStep(clockStep)} Nothing else is known to hold the group up.` };
+    return { ...unexplained(state), detail: `${describeStep(clockStep)} Nothing else is known to hold the group up.` };
   },
 };
 
-function explain(scene: Scene, stillMs: number): Stall {
+function explain(state: PartitionState, stillMs: number): Stall {
   for (const [reason, check] of Object.entries(CHECKS) as [StallReason, Check][]) {
-    const found = check(scene);
+    const found = check(state);
     if (found) return { reason, detail: found.detail, forMs: Math.min(found.forMs ?? stillMs, stillMs) };
   }
-  const { detail, forMs = stillMs } = unexplained(scene);
+  const { detail, forMs = stillMs } = unexplained(state);
   return { reason: 'unknown', detail, forMs: Math.min(forMs, stillMs) };
 }
 
 /** Why a group is not moving, from its figures on each partition. Null if it is moving, or has no work. */
 export function stallOf(parts: GroupFigures[], grace: number): Stall | null {
   const isMoving = parts.some(({ now, settledAt }) => now - settledAt < grace);
-  const isFault = ({ reason, forMs }: Stall): boolean => HALTS.has(reason) || (!ORDINARY.has(reason) && forMs >= grace);
+  const isFault = ({ reason, forMs }: Stall): boolean =>
+    IMMEDIATE.has(reason) || (!ORDINARY.has(reason) && forMs >= grace);
   const stalls = parts.flatMap((part): Stall[] => {
     if (part.unread + part.queued + part.blocked + part.inFlight + part.retrying === 0) return [];
     const stillMs = Math.max(0, part.now - Math.max(part.settledAt, part.oldest ?? part.now));
     const startable =
       part.unread + part.queued - part.suspects - part.inherited - part.heldBack + Number(part.hasDueRetry);
-    const scene = { part, first: parts[0] as GroupFigures, parts, isMoving, workers: liveWorkers(part), startable };
-    const stall = explain(scene, stillMs);
-    if (HALTS.has(stall.reason)) return [stall];
+    const state = { part, first: parts[0] as GroupFigures, parts, isMoving, workers: liveWorkers(part), startable };
+    const stall = explain(state, stillMs);
+    if (IMMEDIATE.has(stall.reason)) return [stall];
     if (!isMoving) return stillMs >= grace ? [stall] : [];
     return isFault(stall) ? [{ ...stall, detail: `On partition ${part.partition}: ${stall.detail}` }] : [];
   });

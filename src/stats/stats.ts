@@ -41,9 +41,9 @@ export interface GroupStats {
   waiting: number;
   /** Those of `waiting` that are known to be behind another message, or to have a paused key. */
   blocked: number;
-  /** Those of `waiting` that two lost workers have held, and that may be what kills them. */
+  /** Those of `waiting` that were with a worker at two crashes, and may be their cause. */
   suspects: number;
-  /** In workers' hands. */
+  /** Running: with a worker. */
   inFlight: number;
   /** Handlers that are still running after their timeout. They hold no slot, and their messages have moved on. */
   overdue: number;

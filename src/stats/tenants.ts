@@ -9,7 +9,7 @@ export interface TenantStats {
   tenant: string | null;
   /** Those that wait only for its turn. It leaves out any that are unread, retrying or behind another with their key. */
   waiting: number;
-  /** In workers' hands. */
+  /** Running: with a worker. */
   inFlight: number;
   /** The age of the first of `waiting`, or 0. */
   oldestAgeMs: number;
@@ -31,7 +31,7 @@ const LONGEST_NAME = 64;
 
 const HOLDS = {
   paused: 'is paused',
-  concurrency: 'is at its limit of concurrency',
+  concurrency: 'is at its concurrency limit',
   'rate-limit': 'is at its rate limit',
   breaker: 'has its breaker open',
 };

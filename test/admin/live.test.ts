@@ -74,7 +74,7 @@ describe.concurrent('a group that is behind', () => {
       /Key "a" has 1,000 messages waiting behind its first and will have attempt 2 in .*Key a is broken/,
     );
     const { stalled } = await untilStats(bus, orders, 'main', ({ stalled }) => stalled);
-    expect(stalled.detail).toMatch(/^It has 3 messages waiting for a retry. Key "a"/);
+    expect(stalled.detail).toMatch(/^It has 3 messages retrying. Key "a"/);
   });
 
   it('names a tenant that is held back, and a key that a dead letter holds', async (context) => {

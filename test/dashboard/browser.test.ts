@@ -141,7 +141,7 @@ test('on a dark phone, by keyboard and read-only, it shows markup as text and no
   await arriveAt(`note: ${markup}`, 'j', 'j', 'Enter');
   await page.keyboard.press('/');
   await page.keyboard.insertText(markup);
-  await arriveAt('Open the letter', 'Enter');
+  await arriveAt('Open the dead letter', 'Enter');
 });
 
 test('a stalled group says why, with its key as text, also on a phone', async () => {
@@ -156,7 +156,7 @@ test('a stalled group says why, with its key as text, also on a phone', async ()
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
   };
   await page.getByText('Stalled', { exact: true }).waitFor();
-  await showsKey('Not moving for');
+  await showsKey('has not moved for');
   await bus.admin.setThresholds({ stalled: 1 });
   await showsKey('This group is stalled');
 });

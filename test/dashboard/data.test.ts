@@ -114,7 +114,7 @@ test("a running job's checkpoint and a letter's steps are shown, and it is redri
   for (const [round, choice] of ['Keep them in any case', 'Drop them, and start from the beginning'].entries()) {
     await untilStats(bus, 'orders', 'billing', ({ totals }) => totals.dead === round + 1);
     await follow('See where the message is now');
-    await follow('Open the letter');
+    await follow('Open the dead letter');
     await see('Last error');
     await see(/"receipt": "ch-1",\s+"card": "\[redacted\]"/);
     await press('Redrive…');

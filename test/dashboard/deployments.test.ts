@@ -58,7 +58,7 @@ test('letters that came through the outbox are redriven and purged, and their ro
   const { url, close } = await serveDashboard(bus, { port: 0 });
   onTestFinished(close);
   const { page, see, press, follow, enter } = await open(url);
-  await see('No row waits');
+  await see('No row is waiting');
 
   await follow('orders / billing');
   isFixed = true;

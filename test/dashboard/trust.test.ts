@@ -60,7 +60,7 @@ describe('what is shown is live, or says that it is not', () => {
     await follow('See where the message is now');
     await see('Waiting');
     await enter('Message id', 'order-2');
-    await see('Open the letter');
+    await see('Open the dead letter');
     await bus.admin.purge('orders', 'billing', {}, { confirm: true });
     await enter('Message id', 'order-2');
     await see('Handled or purged');

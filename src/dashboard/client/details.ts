@@ -29,9 +29,9 @@ const PHRASES: Record<string, Phrase> = {
   rate: (rate: number) => `${number(rate)} a second`,
 };
 
-/** The thresholds that are no duration. */
+/** How to write each threshold that is not a duration. */
 const THRESHOLDS: Record<string, (value: number) => string> = {
-  deadLetters: (value) => counted(value, 'letter'),
+  deadLetters: (value) => counted(value, 'dead letter'),
   discards: (value) => counted(value, 'discard'),
   fullness: (share) => `${Math.round(share * 100)}%`,
 };

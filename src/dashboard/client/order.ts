@@ -7,19 +7,19 @@ interface Order<Row> {
   /** Changes when the reader asks for an order. The rows are then sorted at once. */
   request: unknown;
   /** Changes when something happens that should move rows. They are sorted once the pointer is off them. */
-  news: unknown;
+  trigger: unknown;
 }
 
 const isPointedAt = (): boolean => pointedAt('table').length > 0;
 
 /** Live rows in an order that does not follow every change of their figures, so that a click finds the row it aimed at. */
-export function useSteadyOrder<Row>(rows: Row[], { keyOf, sortBy, request, news }: Order<Row>): Row[] {
-  const heeded = useRef(news);
-  if (!isPointedAt()) heeded.current = news;
+export function useSteadyOrder<Row>(rows: Row[], { keyOf, sortBy, request, trigger }: Order<Row>): Row[] {
+  const appliedTrigger = useRef(trigger);
+  if (!isPointedAt()) appliedTrigger.current = trigger;
   const places = useMemo(() => {
     const sorted = rows.toSorted((a, b) => Number(sortBy(a) > sortBy(b)) - Number(sortBy(a) < sortBy(b)));
     return new Map(sorted.map((row, place) => [keyOf(row), place]));
-  }, [request, heeded.current]);
+  }, [request, appliedTrigger.current]);
   const placeOf = (row: Row): number => places.get(keyOf(row)) ?? places.size;
   return rows.toSorted((a, b) => placeOf(a) - placeOf(b));
 }
@@ -32,8 +32,8 @@ export type Lingering<Row> = Row & { isGone?: boolean };
  * While the pointer is on them, one that goes keeps its place and new ones come last.
  */
 export function useSteadyRows<Row>(rows: Row[], keyOf: (row: Row) => string): Lingering<Row>[] {
-  const news = rows.map(keyOf).sort().join();
-  const ordered = useSteadyOrder(rows, { keyOf, sortBy: (row) => rows.indexOf(row), request: undefined, news });
+  const trigger = rows.map(keyOf).sort().join();
+  const ordered = useSteadyOrder(rows, { keyOf, sortBy: (row) => rows.indexOf(row), request: undefined, trigger });
   const shown = useRef<Lingering<Row>[]>([]);
   const earlier = isPointedAt() ? shown.current.map((row) => ({ ...row, isGone: true })) : [];
   const all = [...earlier, ...ordered] as Lingering<Row>[];

@@ -41,19 +41,19 @@ export function useReading<T>(
   const [state, setState] = useState<State<T> & { name?: string }>(UNREAD);
   const [asked, setAsked] = useState(0);
   useEffect(() => {
-    const left = new AbortController();
+    const unmounted = new AbortController();
     let timer: number | undefined;
-    const update = (news: Partial<State<T>>): void =>
-      setState((old) => ({ ...(old.name === name ? old : UNREAD), ...news, name }));
+    const update = (changes: Partial<State<T>>): void =>
+      setState((old) => ({ ...(old.name === name ? old : UNREAD), ...changes, name }));
     const run = async (): Promise<void> => {
       if (every) timer = window.setTimeout(update, LATE, { isStale: true });
       const result: Partial<State<T>> = await load(
-        AbortSignal.any([left.signal, AbortSignal.timeout(every ? GIVE_UP.repeated : GIVE_UP.once)]),
+        AbortSignal.any([unmounted.signal, AbortSignal.timeout(every ? GIVE_UP.repeated : GIVE_UP.once)]),
       ).then(
         (value) => ({ value, error: undefined, readAt: Date.now() }),
         (error: ApiError) => (error.status === 404 ? { value: undefined, error } : { error }),
       );
-      if (left.signal.aborted) return;
+      if (unmounted.signal.aborted) return;
       clearTimeout(timer);
       update({ ...result, isLoading: false, isStale: result.error !== undefined });
       const wait = every ?? (result.error?.isOutage && RETRY);
@@ -62,7 +62,7 @@ export function useReading<T>(
     update({ isLoading: true });
     run();
     return () => {
-      left.abort();
+      unmounted.abort();
       clearTimeout(timer);
     };
   }, [name, revision, asked]);

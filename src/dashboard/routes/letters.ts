@@ -7,6 +7,8 @@ import { type Jobs, orderReaders } from '../jobs.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toLetterRow, toLetterView } from '../to-views.js';
 
+export const GONE = 'This dead letter or discard is gone: it was redriven or purged, or has expired.';
+
 const CAUSES_SHOWN = 50;
 export const SELECTION = [
   'kind',
@@ -55,7 +57,7 @@ export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
     .get('/letters/:handle', async (context) => {
       const { topic, group } = queryOf(context, GROUP);
       const letter = await admin.letter(topic, group, context.req.param('handle'));
-      if (!letter) throw new NotFoundError('This letter is gone: it was redriven or purged, or has expired.');
+      if (!letter) throw new NotFoundError(GONE);
       return context.json(toLetterView(letter));
     })
     .post('/jobs', async (context) => {

@@ -33,7 +33,8 @@ export function messageRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
     .get('/messages/:handle', async (context) => {
       const { topic, group } = queryOf(context, GROUP);
       const [message] = (await admin.messages(topic, group, { handles: [context.req.param('handle')] })).messages;
-      if (!message) throw new NotFoundError('This message has moved on: it was handled, or has become a letter.');
+      if (!message)
+        throw new NotFoundError('This message has moved on: it was handled, or has become a dead letter or a discard.');
       return context.json(toLiveMessageView(message));
     })
     .post('/messages/jobs', async (context) => {

@@ -7,6 +7,7 @@ import { duration, MB } from '../../util/units.js';
 import { actor, type Visit } from '../access.js';
 import { bodyOf, GROUP, labelled, limitBody, PARAMS, queryOf } from '../requests.js';
 import { typedJson } from '../typed-json.js';
+import { GONE } from './letters.js';
 
 /** A full topic must be able to say so before the browser stops waiting. */
 const TIMEOUT = '5s';
@@ -36,6 +37,6 @@ export function publishingRoutes(admin: Admin): Hono<Visit> {
       const options = { by: actor(context) };
       if (await admin.redriveCorrected(topic, group, context.req.param('handle'), { data }, options))
         return context.json({});
-      throw new HTTPException(409, { message: 'This letter is gone: it was redriven or purged, or has expired.' });
+      throw new HTTPException(409, { message: GONE });
     });
 }

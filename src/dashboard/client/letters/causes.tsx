@@ -12,7 +12,7 @@ export interface Tally {
 /** Letters by cause. Given the page's `params`, each cause is a link that turns its filter on or off. */
 export function Causes({ tally, params }: { tally: Tally; params?: Params }): VNode {
   const others = tally.causes.reduce((left, { count }) => left - count, tally.count);
-  if (tally.count === 0) return <Empty>No cause has a letter that matches.</Empty>;
+  if (tally.count === 0) return <Empty>Nothing matches, so there is no cause to show.</Empty>;
   const toggle = (cause: string): string =>
     linkTo('group', { ...params, cause: cause === params?.cause ? undefined : cause, cursor: undefined });
   return (

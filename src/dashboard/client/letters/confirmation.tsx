@@ -12,7 +12,7 @@ import { useGet } from '../reading.js';
 import type { Params } from '../route.js';
 import { Causes, type Tally } from './causes.js';
 
-export const NOUNS: Record<string, string> = { dead: 'dead letter', discarded: 'discard' };
+export const nounOf = (kind: string | undefined): string => (kind === 'discarded' ? 'discard' : 'dead letter');
 
 const WORDING: Record<LetterAction, [verb: string, consequence: string]> = {
   redrive: ['Redrive', 'They keep their ids and get fresh attempts, in this group only. You can cancel midway.'],
@@ -75,17 +75,18 @@ function LetterConfirmation({ action, selection = {}, onStarted }: LetterActionP
     onStarted?.(action);
   };
   const [verb, consequence] = WORDING[action];
+  const noun = nounOf(selection.kind);
   return (
     <Confirmation
-      title={`${verb} ${preview.value ? counted(limit, NOUNS[selection.kind as string] as string) : ''}`}
+      title={`${verb} ${preview.value ? counted(limit, noun) : ''}`}
       subject={<GroupName topic={selection.topic} group={selection.group} />}
       preview={preview}
       confirm={limit > 0 ? `${verb} ${number(limit)}` : undefined}
       isDangerous={action === 'purge'}
       onConfirm={start}
     >
-      <p>{limit > 0 ? consequence : 'None is left to which this applies.'}</p>
-      <KeyCaveat selection={selection} noun="letters" />
+      <p>{limit > 0 ? consequence : `There is no ${noun} left to ${action}.`}</p>
+      <KeyCaveat selection={selection} noun={`${noun}s`} />
       {preview.value && limit > 0 && (
         <>
           <Causes tally={preview.value} />

@@ -6,6 +6,7 @@ import { ActionButton, Confirmation } from '../parts/action.js';
 import { Subject } from '../parts/basics.js';
 import { DataInput } from '../parts/fields.js';
 import type { Params } from '../route.js';
+import { nounOf } from './confirmation.js';
 
 interface CorrectButtonProps {
   topic: string | undefined;
@@ -14,7 +15,7 @@ interface CorrectButtonProps {
 }
 
 /** Redrives one letter with data that its user has edited. */
-export function CorrectButton({ topic, group, letter: { handle, message } }: CorrectButtonProps): VNode {
+export function CorrectButton({ topic, group, letter: { handle, kind, message } }: CorrectButtonProps): VNode {
   const { noteChange } = useLive();
   const { id, format, data, isRedacted } = message;
   const isEditable = format === 'JSON' && data.text.length === data.length;
@@ -22,7 +23,7 @@ export function CorrectButton({ topic, group, letter: { handle, message } }: Cor
     post(apiUrl(`letters/${encodeURIComponent(handle)}/correct`, { topic, group }), fields).finally(noteChange);
   const dialog = (): VNode => (
     <Confirmation
-      title="Correct and redrive this letter"
+      title={`Correct and redrive this ${nounOf(kind)}`}
       subject={<Subject of={{ topic, group, message: id }} />}
       confirm="Redrive corrected"
       onConfirm={correct}

@@ -13,7 +13,7 @@ import { useGet } from '../reading.js';
 import type { Params } from '../route.js';
 import { Actions } from './actions.js';
 import { Causes, type Tally } from './causes.js';
-import { NOUNS } from './confirmation.js';
+import { nounOf } from './confirmation.js';
 import { Filters, filterOf } from './filters.js';
 import { LetterList } from './list.js';
 
@@ -23,8 +23,8 @@ interface LettersProps {
   params: Params;
 }
 
-/** Nothing moves under the reader: causes and rows are read again after an action of theirs, or on request. */
-function Browser({ kind, stats, params }: LettersProps): VNode {
+/** The list must not shift while a person reads it, so it is reloaded only after their own action, or on request. */
+function LetterBrowser({ kind, stats, params }: LettersProps): VNode {
   const { topic, group, cursor, cause } = params;
   const matching = { topic, group, kind, ...filterOf(params) };
   const { revision } = useLive();
@@ -36,7 +36,8 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
     page.refresh();
     tally.refresh();
   };
-  // Any letter that comes, goes or is reviewed changes one of these. Paging reads no causes, so theirs is the older.
+  // Any letter that comes, goes or is reviewed changes one of these figures. They are compared with what they were when
+  // the causes were read, since paging reloads the rows but not the causes.
   const version = [stats[kind], stats.totals[kind], kind === 'dead' && stats.unreviewed].join();
   const versionRead = useMemo(() => version, [tally.value]);
 
@@ -52,7 +53,7 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
       </div>
       <div class="card list">
         <div class="toolbar">
-          <strong>{matches ? counted(matches.count, NOUNS[kind] as string) : 'Matching letters'}</strong>
+          <strong>{matches ? counted(matches.count, nounOf(kind)) : `Matching ${nounOf(kind)}s`}</strong>
           <span class="muted scope">{cause}</span>
           <Snapshot of={page.isStale ? page : tally} hasChanged={version !== versionRead} onRefresh={refresh} />
         </div>
@@ -73,10 +74,10 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
 }
 
 export function Letters(props: LettersProps): VNode {
-  if (props.stats[props.kind] > 0) return <Browser {...props} />;
+  if (props.stats[props.kind] > 0) return <LetterBrowser {...props} />;
   return (
     <div class="card">
-      <Empty>No {NOUNS[props.kind]}s.</Empty>
+      <Empty>No {nounOf(props.kind)}s.</Empty>
     </div>
   );
 }

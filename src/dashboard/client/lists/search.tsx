@@ -43,6 +43,6 @@ export function SearchState({ of, nothing }: { of: Search<unknown>; nothing: str
   if (!value && error) return <Awaited {...of} />;
   if (!value) return <Empty>Searching… {rows.length > 0 && `${number(rows.length)} found so far.`}</Empty>;
   if (value.next && rows.length < PAGE_LENGTH)
-    return <Empty>The search is not at the end. The next page goes on.</Empty>;
+    return <Empty>The search has not reached the end. It goes on with the next page.</Empty>;
   return rows.length === 0 ? <Empty>{nothing}</Empty> : undefined;
 }

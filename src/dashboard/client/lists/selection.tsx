@@ -7,7 +7,7 @@ import { type Params, toQuery } from '../route.js';
 /** Their handles have to fit in a URL. */
 const MOST_TICKED = 200;
 
-/** The handles of the ticked rows, or every row that matches. No tick never means every row. */
+/** The handles of the ticked rows, or every row that matches. An empty list picks nothing. */
 export type Picked = string[] | 'all';
 
 /** Outlives the list, so that a look at one row does not drop the ticks. */
@@ -79,7 +79,7 @@ export function SelectionBar({ rows, total, picked, onPick, children }: Selectio
   );
 }
 
-/** A list shows a key of every tenant, and an action takes less than that. */
+/** Filtered by a key alone, a list shows that key of every tenant, but an action takes only messages with no tenant. */
 export function KeyCaveat({ selection, noun }: { selection: Params; noun: string }): VNode | undefined {
   if (!selection.key || selection.tenant) return undefined;
   return (

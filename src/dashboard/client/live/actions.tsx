@@ -16,15 +16,15 @@ const WORDING = {
   'retry-now': {
     verb: 'Retry',
     label: 'Retry now',
-    consequence: 'Their wait ends now. Each keeps the attempts that it has left.',
-    nothing: 'None of these is waiting for a retry.',
+    consequence: 'Their next attempt is due at once. Each keeps the attempts that it has left.',
+    nothing: 'None of these messages is retrying.',
   },
   skip: {
     verb: 'Skip',
     label: 'Skip',
     consequence:
       'They become dead letters, which can be redriven, and their keys move on. Any that is running is aborted.',
-    nothing: 'None is left to which this applies.',
+    nothing: 'There is no message left to skip.',
   },
 };
 

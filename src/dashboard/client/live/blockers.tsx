@@ -27,7 +27,7 @@ type Row = Wire<BlockerRow> & { topic: string; group: string; now: number };
 
 const keyOf = ({ tenant, key }: Row): string => JSON.stringify([tenant, key]);
 
-/** In a group that keeps up, keys and tenants have short queues all the time, and those are no news. */
+/** In a group that keeps up, keys and tenants have short queues all the time, and those are not worth showing. */
 function isHeldUp(group: NamedGroup): boolean {
   const { blocker, tenants, pausedKeys, heldKeys } = group;
   const isStopped = tenants.some(({ heldBy }) => heldBy === 'paused' || heldBy === 'breaker');

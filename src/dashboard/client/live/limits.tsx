@@ -9,7 +9,7 @@ import type { Params } from '../route.js';
 
 const FIELDS: Field[] = [
   { name: 'weight', label: 'Weight', input: { type: 'number', min: 1, max: 1000 } },
-  { name: 'concurrency', label: 'Most at once', input: { type: 'number', min: 1, max: 1_000_000 } },
+  { name: 'concurrency', label: 'Most running at once', input: { type: 'number', min: 1, max: 1_000_000 } },
   { name: 'max', label: 'Most in a period', input: { type: 'number', min: 1 } },
   {
     name: 'seconds',
@@ -51,7 +51,8 @@ export function LimitsButton({ target, stats }: { target: Params; stats: TenantS
       onConfirm={save}
     >
       <p>
-        Weight is its share of handler time while others wait. Empty a field to go back to what the group's workers set.
+        The weight sets this tenant's share of handler time while others are waiting. Empty a field to go back to what
+        the group's workers set.
       </p>
       <div class="fields">
         {FIELDS.map((field) => (

@@ -5,8 +5,8 @@ import type { Tone } from '../parts/basics.js';
 export const STATES: Record<LiveMessage['state'], [Tone, string]> = {
   delayed: ['plain', 'Delayed'],
   waiting: ['plain', 'Waiting'],
-  blocked: ['plain', 'Behind its key'],
-  running: ['good', 'In flight'],
+  blocked: ['plain', 'Blocked'],
+  running: ['good', 'Running'],
   retrying: ['warning', 'Retrying'],
   dead: ['critical', 'Dead letter'],
 };
@@ -14,7 +14,7 @@ export const STATES: Record<LiveMessage['state'], [Tone, string]> = {
 /** What keeps a tenant from starting more. */
 export const HOLDS: Record<NonNullable<TenantStats['heldBy']>, [Tone, string]> = {
   paused: ['warning', 'Paused'],
-  concurrency: ['plain', 'At its concurrency'],
+  concurrency: ['plain', 'At its limit'],
   'rate-limit': ['plain', 'Rate limited'],
   breaker: ['critical', 'Breaker open'],
 };

@@ -32,7 +32,7 @@ function Name({ topic, group, tenant }: Row): VNode {
   );
 }
 
-/** A breaker can be open behind a pause or a limit, or while a trial runs. */
+/** A breaker can be open behind a pause or a limit, or while a probe runs. */
 function Hold({ heldBy, breaker, breakerOpenMs, waiting, inFlight }: Row): VNode {
   const hold = heldBy ?? (breaker === 'open' ? 'breaker' : undefined);
   const [tone, label] = hold ? HOLDS[hold] : (['good', waiting + inFlight > 0 ? 'Taking turns' : 'Idle'] as const);
@@ -67,7 +67,7 @@ const COLUMNS: Column<Row>[] = [
   { title: 'Status', look: 'message', cell: Hold },
   { title: 'Oldest', look: 'number strong', cell: (row) => <Figure value={row.oldestAgeMs} format={formatDuration} /> },
   { title: 'Waiting', look: 'number', cell: (row) => <Figure value={row.waiting} /> },
-  { title: 'In flight', look: 'number', cell: (row) => <Figure value={row.inFlight} /> },
+  { title: 'Running', look: 'number', cell: (row) => <Figure value={row.inFlight} /> },
   { title: 'Weight', look: 'number', cell: (row) => number(row.weight) },
   { title: 'Limits', look: 'limits', cell: limitsOf },
   { title: '', look: 'row-actions', cell: Buttons },

@@ -13,17 +13,21 @@ const STATES: Record<Place['state'], [Tone, string]> = {
   delayed: ['plain', 'Delayed'],
   unread: ['plain', 'Unread'],
   waiting: ['plain', 'Waiting'],
-  blocked: ['warning', 'Behind its key'],
-  'in-flight': ['plain', 'In flight'],
+  blocked: ['warning', 'Blocked'],
+  'in-flight': ['plain', 'Running'],
   retrying: ['warning', 'Retrying'],
   dead: ['critical', 'Dead letter'],
-  discarded: ['warning', 'Discarded'],
+  discarded: ['warning', 'Discard'],
   settled: ['good', 'Settled'],
 };
 
 const SETTLED_AS: Record<NonNullable<Place['settledAs']>, [Tone, string, string]> = {
-  'never-received': ['plain', 'Never received', 'It came before the group began.'],
-  'handled-or-purged': ['warning', 'Handled or purged', 'Letters were purged since, and a purge keeps no ids.'],
+  'never-received': ['plain', 'Never received', 'It was published before the group began.'],
+  'handled-or-purged': [
+    'warning',
+    'Handled or purged',
+    'Dead letters or discards were purged after it was published, and a purge keeps no ids.',
+  ],
 };
 
 function PlaceCard({ topic, id, place }: { topic: string; id: string; place: Wire<PlaceView> }): VNode {
@@ -35,7 +39,7 @@ function PlaceCard({ topic, id, place }: { topic: string; id: string; place: Wir
         <GroupLink topic={topic} group={group} />
         <Badge tone={tone}>{label}</Badge>
         {reason && <span class="muted">{reason}</span>}
-        {worker && <span class="muted">with {worker}</span>}
+        {worker && <span class="muted">on worker {worker}</span>}
         {dueAt && (
           <span class="muted">
             due <Time at={dueAt} />
@@ -43,7 +47,9 @@ function PlaceCard({ topic, id, place }: { topic: string; id: string; place: Wir
         )}
         {handle && (
           <div class="buttons">
-            <a href={linkTo('letter', { topic, group, handle, id })}>Open the letter</a>
+            <a href={linkTo('letter', { topic, group, handle, id })}>
+              Open the {state === 'dead' ? 'dead letter' : 'discard'}
+            </a>
           </div>
         )}
       </div>

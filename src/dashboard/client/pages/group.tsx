@@ -23,8 +23,8 @@ const WORKER_COLUMNS: Column<WorkerStats>[] = [
   { title: 'Host', look: 'fill', cell: (row) => row.host },
   { title: 'Worker', look: 'mono muted minor', cell: (row) => row.id },
   { title: 'Process', look: 'number', cell: (row) => row.pid },
-  { title: 'Holding', look: 'number', cell: (row) => <Figure value={row.holding} /> },
-  { title: 'Overdue', look: 'number minor', cell: (row) => <Figure value={row.overdue} /> },
+  { title: 'Running', look: 'number', cell: (row) => <Figure value={row.holding} /> },
+  { title: 'Past timeout', look: 'number minor', cell: (row) => <Figure value={row.overdue} /> },
   { title: 'Concurrency', look: 'number minor', cell: (row) => number(row.concurrency) },
   { title: 'Last heard', look: 'number', cell: (row) => `${formatDuration(row.silentMs)} ago` },
 ];
@@ -35,7 +35,7 @@ const Workers = ({ workers }: { workers: WorkerStats[] }): VNode => (
   </div>
 );
 
-/** What the figures do not say by themselves. A firing alert has said some of it already. */
+/** Sentences that explain the figures. What a firing alert already says is left out. */
 function notesOf({
   stalled,
   blocker,
@@ -50,12 +50,18 @@ function notesOf({
   // A blocker's error is shown beside its key.
   const hasError = blocker?.error || stalled?.reason === 'retrying' || stalled?.reason === 'breaker-open';
   return [
-    stalled && !isFiring('stalled') && `Not moving for ${formatDuration(stalled.forMs)}. ${stalled.detail}`,
-    retryError && !hasError && `Retrying after ${retryError}`,
-    suspects > 0 && stalled?.reason !== 'suspects' && `${counted(suspects, 'message')} suspected of killing workers.`,
-    overdue > 0 && `${counted(overdue, 'handler')} still running after the timeout.`,
-    onDeadPending > 0 && `onDead has yet to end for ${counted(onDeadPending, 'letter')}.`,
-    differing && !isFiring('options-differ') && `Its workers have different options: ${differing.options.join(', ')}.`,
+    stalled &&
+      !isFiring('stalled') &&
+      `The group has not moved for ${formatDuration(stalled.forMs)}. ${stalled.detail}`,
+    retryError && !hasError && `Messages are retrying. The last error was ${retryError}`,
+    suspects > 0 &&
+      stalled?.reason !== 'suspects' &&
+      `The group has ${counted(suspects, 'message')} suspected of crashing workers.`,
+    overdue > 0 && `The group has ${counted(overdue, 'handler')} still running after the timeout.`,
+    onDeadPending > 0 && `The group's onDead has not finished for ${counted(onDeadPending, 'dead letter')}.`,
+    differing &&
+      !isFiring('options-differ') &&
+      `The group's workers have different options: ${differing.options.join(', ')}.`,
   ].filter((note) => typeof note === 'string');
 }
 
@@ -120,8 +126,8 @@ export function GroupPage({ params }: { params: Params }): VNode {
   const facts = {
     Oldest: <Figure value={stats.oldestAgeMs} format={formatDuration} />,
     Waiting: <Figure value={stats.waiting} />,
-    'Behind a key': <Figure value={stats.blocked} />,
-    'In flight': <Figure value={stats.inFlight} />,
+    Blocked: <Figure value={stats.blocked} />,
+    Running: <Figure value={stats.inFlight} />,
     Retrying: <Figure value={stats.retrying} />,
     Unreviewed: <Figure value={stats.unreviewed} />,
     'Handled/s': <Figure value={stats.rates.handled} format={rate} />,

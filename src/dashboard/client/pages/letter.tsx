@@ -24,10 +24,10 @@ const REASONS: Record<Reason, string> = {
 };
 
 function describeOnDead({ state, attempts, error, isRedriveWaiting }: NonNullable<LetterView['onDead']>): string {
-  if (state === 'done') return "The group's onDead has run for this letter.";
+  if (state === 'done') return "The group's onDead has run for this dead letter.";
   const failure = error ? ` Its last error was ${error.name}: ${error.message}` : '';
   if (state === 'failed') return `The group's onDead gave up after ${counted(attempts, 'attempt')}.${failure}`;
-  return `The group's onDead has yet to end${isRedriveWaiting ? ', and a redrive waits for it' : ''}.${failure}`;
+  return `The group's onDead has not finished${isRedriveWaiting ? ', and a redrive waits for it' : ''}.${failure}`;
 }
 
 export function LetterPage({ params: { topic, group, id, handle = '' } }: { params: Params }): VNode {
@@ -52,7 +52,7 @@ export function LetterPage({ params: { topic, group, id, handle = '' } }: { para
       </div>
       <header class="title">
         <h1 class="mono">{message.id}</h1>
-        <Badge tone={kind === 'dead' ? 'critical' : 'plain'}>{kind === 'dead' ? 'Dead letter' : 'Discarded'}</Badge>
+        <Badge tone={kind === 'dead' ? 'critical' : 'plain'}>{kind === 'dead' ? 'Dead letter' : 'Discard'}</Badge>
         {holdsKey && <Badge tone="warning">Holds its key</Badge>}
         <Actions selection={{ topic, group, kind, handles: handle }} isRedacted={message.isRedacted}>
           <CorrectButton topic={topic} group={group} letter={letter.value} />

@@ -71,7 +71,7 @@ export function Confirmation(props: ConfirmationProps): VNode {
   // The second click of a double click was meant for the button that opened this.
   const ignoreDoubleClick = (event: MouseEvent): void => void (event.detail > 1 && event.preventDefault());
   const doubt = `${ANSWER_LOST} ${mayHappenTwice ? UNSAFE_TO_REPEAT : SAFE_TO_REPEAT}`;
-  // Once an outage is over its error is no longer true, but the doubt that it left is.
+  // After an outage its error is out of date, but it is still unknown whether the action ran.
   const problem = (error as ApiError | undefined)?.isOutage && !isStale ? new Error(doubt) : error;
   return (
     <dialog ref={dialog} onClose={onClose} aria-labelledby="question">
@@ -113,7 +113,7 @@ interface PostButtonProps extends Pick<ConfirmationProps, 'title' | 'subject' | 
 /** An action that needs no preview and no input. Its children say what will happen. */
 export function PostButton({ label, look, confirm = label, url, children, ...wording }: PostButtonProps): VNode {
   const { noteChange } = useLive();
-  // A refusal, too, is often a sign that the page is behind.
+  // The page reloads after a refusal too, since that often means that it was out of date.
   const dialog = (): VNode => (
     <Confirmation {...wording} confirm={confirm} onConfirm={() => post(url).finally(noteChange)}>
       <p>{children}</p>

@@ -8,11 +8,11 @@ import { Badge } from './basics.js';
 
 const SHOWN_AT_FIRST = 3;
 
-/** Where the cause is to be found, if not on the page of the group or the topic as it opens. */
-const LEADS: Partial<Record<AlertKind, Params>> = {
+/** The tab and filter that an alert's button opens. Other alerts lead to the page of their group or topic. */
+const LINKS: Partial<Record<AlertKind, Params>> = {
   'dead-letter-rate': { label: 'See dead letters', tab: 'dead' },
   unreviewed: { label: 'See dead letters', tab: 'dead' },
-  'key-held': { label: 'See held keys', tab: 'dead', holdsKey: 'yes' },
+  'key-held': { label: 'See dead letters', tab: 'dead', holdsKey: 'yes' },
   'schedule-overdue': { label: 'See schedules', tab: 'schedules' },
   'discard-rate': { label: 'See discards', tab: 'discarded' },
   'options-differ': { label: 'See workers', tab: 'workers' },
@@ -21,7 +21,7 @@ const LEADS: Partial<Record<AlertKind, Params>> = {
 
 function AlertRow({ alert, linked }: { alert: Alert; linked: boolean }): VNode {
   const { topic, group, severity, since } = alert;
-  const { label = group ? 'See group' : 'See topic', ...view } = LEADS[alert.kind] ?? {};
+  const { label = group ? 'See group' : 'See topic', ...view } = LINKS[alert.kind] ?? {};
   // On the group's own page its name is the title, and a long one would bury the rest of the sentence.
   const summary = linked ? alert.summary : alert.summary.replace(`Group ${group} of ${topic} `, 'This group ');
   const firing = useLive().at - since;

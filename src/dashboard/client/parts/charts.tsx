@@ -85,7 +85,7 @@ export function GroupCharts({ of, params }: { of: NamedGroup; params: Params }):
     const backlog = [
       lineOf('Waiting', 'series-0', points, (point) => point.waiting),
       lineOf('Retrying', 'series-1', points, (point) => point.retrying),
-      lineOf('Dead', 'critical', points, (point) => point.dead),
+      lineOf('Dead letters', 'critical', points, (point) => point.dead),
     ];
     const outcomes = [
       lineOf('Handled', 'series-2', points, ({ rates }) => rates.handled),

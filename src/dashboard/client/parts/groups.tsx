@@ -40,10 +40,10 @@ const COLUMNS: Sortable[] = [
   STATUS,
   figure('Oldest', 'strong', (row) => row.oldestAgeMs, formatDuration),
   figure('Waiting', 'minor', (row) => row.waiting),
-  figure('In flight', 'minor', (row) => row.inFlight),
+  figure('Running', 'minor', (row) => row.inFlight),
   figure('Retrying', 'minor', (row) => row.retrying),
-  figure('Dead', 'dead', (row) => row.dead),
-  figure('Discarded', 'minor', (row) => row.discarded),
+  figure('Dead letters', 'dead', (row) => row.dead),
+  figure('Discards', 'minor', (row) => row.discarded),
   figure('Handled/s', 'minor', (row) => row.rates.handled, rate),
   figure('Workers', 'minor', (row) => row.workers.length),
 ];

@@ -95,7 +95,7 @@ const COLUMNS: Column<Job>[] = [
   { title: '', cell: (job) => <Cancel job={job} /> },
 ];
 
-/** The jobs of this server that the record cannot tell all about: those that can be cancelled, and why one failed. */
+/** This server's running and failed jobs. The record of actions has no Cancel button, and does not keep errors. */
 export function UnfinishedJobs(): VNode | undefined {
   const jobs = useLive().jobs.filter(({ state }) => state === 'running' || state === 'failed');
   if (jobs.length === 0) return undefined;

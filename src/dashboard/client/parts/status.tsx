@@ -27,7 +27,7 @@ export const groupsOf = ({ topics, alerts }: Health): NamedGroup[] =>
 
 type Reason = NonNullable<GroupStats['stalled']>['reason'];
 
-/** The reasons that are no fault. Any other is a stall. */
+/** Labels for the reasons that are ordinary waits. Any other reason shows as "Stalled". */
 const WAITS: Partial<Record<Reason, string>> = {
   busy: 'Busy',
   retrying: 'Retrying',
@@ -35,7 +35,7 @@ const WAITS: Partial<Record<Reason, string>> = {
   ordering: 'Ordering',
   suspects: 'Suspects',
   'worker-silent': 'Worker silent',
-  'tenants-held': 'Tenants held',
+  'tenants-held': 'Tenants waiting',
   'keys-held': 'Key held',
   'keys-paused': 'Key paused',
   'other-consumer': 'Taking over',

@@ -36,7 +36,7 @@ function Plan({ plan: { places, lacksDatabase }, selector }: { plan: ErasePlan; 
         <p>Nothing matches, so check the spelling. An erase would still take the name out of the record of actions.</p>
       ) : (
         <>
-          <p>These copies are deleted for good, with any that arrive meanwhile. A run of one of them is aborted.</p>
+          <p>These copies are deleted for good, with any that arrive meanwhile. Any that is running is aborted.</p>
           <Facts facts={Object.fromEntries(copies)} />
         </>
       )}

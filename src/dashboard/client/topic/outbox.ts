@@ -6,4 +6,4 @@ export const outboxOf = ({ outbox }: TopicStats): string | null =>
   outbox &&
   (outbox.pending > 0
     ? `${counted(outbox.pending, 'row')}, oldest ${formatDuration(outbox.oldestAgeMs)}`
-    : 'No row waits');
+    : 'No row is waiting');
