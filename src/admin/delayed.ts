@@ -6,6 +6,7 @@ import type { Partition } from '../storage/partition.js';
 import { ON_PARTITION, Query, Script } from '../storage/script.js';
 import { type StoredMessage, toMessage } from '../storage/stored-message.js';
 import type { StoredTopic } from '../storage/stored-topic.js';
+import { itemsOf, merged } from '../util/iterables.js';
 import { abortSignal, integer, type Reader, refuse, shape, tenantName, text } from '../util/options.js';
 import { MB } from '../util/units.js';
 import delayedLua from './delayed.lua';
@@ -91,21 +92,21 @@ function toDelayed(found: Found): DelayedMessage {
   };
 }
 
-/** A partition's matches from the cursor on, read in bounded steps as they are asked for. */
-async function* matchesIn(
+/** A partition's matches from the cursor on. Each bounded step yields, even with none. */
+async function* searchPartition(
   partition: Partition,
   filter: DelayedFilter,
-  { limit, cursor, signal }: { limit: number; cursor?: Place; signal?: AbortSignal },
-): AsyncGenerator<Found, undefined> {
+  limit: number,
+  cursor: Place | undefined,
+): AsyncGenerator<Found[]> {
   let from: Omit<Place, 'partition'> | undefined = cursor;
   do {
-    signal?.throwIfAborted();
     const { result, entries } = await partition.run(LIST, { filter, from, limit });
     const found = unpackEntries(entries, (serial, fields): Found => {
       const envelope = new Envelope(partition.index, serial, fields);
       return { due: Number(fields.text('due')), serial, partition: partition.index, envelope };
     });
-    yield* found.filter((place) => !cursor || compare(place, cursor) >= 0);
+    yield found.filter((place) => !cursor || compare(place, cursor) >= 0);
     from = result.next;
   } while (from);
 }
@@ -115,18 +116,17 @@ export async function pageOfDelayed(topic: StoredTopic, given?: unknown, options
   const filter = readFilter(given, 'The filter of delayed');
   const { limit = 100, cursor, signal } = readPageOptions(options, 'delayed');
   const sources = topic.partitions.map((partition) =>
-    matchesIn(partition, filter, { limit: limit + 1, cursor, signal }),
+    itemsOf(searchPartition(partition, filter, limit + 1, cursor), signal),
   );
-  const heads = await Promise.all(sources.map(async (source) => (await source.next()).value));
 
   const messages: DelayedMessage[] = [];
-  for (let bytes = 0; ; ) {
-    const [first] = heads.filter((head) => head !== undefined).sort(compare);
-    if (!first || messages.length === limit || bytes >= PAGE_BYTES) return { messages, next: first && toHandle(first) };
-    messages.push(toDelayed(first));
-    bytes += first.envelope.fields.size;
-    heads[first.partition] = (await sources[first.partition]?.next())?.value;
+  let bytes = 0;
+  for await (const found of merged(sources, compare)) {
+    if (messages.length === limit || bytes >= PAGE_BYTES) return { messages, next: toHandle(found) };
+    messages.push(toDelayed(found));
+    bytes += found.envelope.fields.size;
   }
+  return { messages, next: undefined };
 }
 
 /** Cancels a delayed message, or makes it due now. Resolves to false if it was due or gone already. */

@@ -48,6 +48,9 @@ describe('delayed messages', () => {
     expect(await find({ key: 'k' })).toEqual(['a', 'b']);
     expect(await bus.admin.find(name, 'a')).toMatchObject({ message: { data: 'a' } });
     await expect(pageOfDelayed(stored, {}, { cursor: 'x' })).rejects.toThrow('delayed.cursor must be');
+    await expect(bus.admin.delayed(name, {}, { signal: AbortSignal.abort() })).rejects.toMatchObject({
+      code: 'ABORTED',
+    });
   });
 
   it('are cancelled or released once, also if the reply is lost, and that is recorded', async (context) => {
