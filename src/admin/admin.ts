@@ -29,8 +29,6 @@ import type { Group } from '../storage/group.js';
 import type { SavedWork } from '../storage/saved.js';
 import { type StoredMessage, toJsonLine } from '../storage/stored-message.js';
 import type { StoredTopic } from '../storage/stored-topic.js';
-import type { Upgrade } from '../storage/upgrade/upgrade.js';
-import { NotFoundError } from '../util/errors.js';
 import { keyName } from '../util/options.js';
 import {
   deleteGroup,
@@ -71,13 +69,12 @@ import {
   redriveCorrected,
   type TestMessageOptions,
 } from './publish.js';
+import { requireTopic } from './require-topic.js';
+import { readLetterWithSteps } from './saved-work.js';
 import { changeSchedule, runSchedule } from './schedules.js';
-import { readLetterWithSteps } from './status.js';
 import { type TailOptions, tail } from './tail.js';
 import { setTenant, type TenantSettings, tenantStats } from './tenants.js';
 import { type OutdatedTopic, previewUpgrades, runUpgrades } from './upgrade.js';
-
-const TOPICS_SUGGESTED = 20;
 
 /** What an operator can see and do. It creates nothing: a topic or group that does not exist is a `NotFoundError`. */
 export class Admin {
@@ -382,7 +379,7 @@ export class Admin {
 
   /** The topics that `upgrade` would upgrade, and who still uses them. Default: of all topics. It changes nothing. */
   async previewUpgrade(topic?: TopicRef): Promise<OutdatedTopic[]> {
-    return previewUpgrades(await this.#upgrades(topic));
+    return previewUpgrades(this.#catalog, topic);
   }
 
   /**
@@ -390,7 +387,7 @@ export class Admin {
    * Default: every topic. Returns the names of those that needed it.
    */
   async upgrade(topic?: TopicRef, options?: ActionOptions): Promise<string[]> {
-    return runUpgrades(this.#catalog, await this.#upgrades(topic), options);
+    return runUpgrades(this.#catalog, topic, options);
   }
 
   /** What operators have done, newest first. The last 1,000 actions are kept. */
@@ -412,20 +409,7 @@ export class Admin {
   }
 
   #topic(topic: TopicRef): Promise<StoredTopic> {
-    return this.#catalog.find(toTopic(topic).name).catch(async (error) => {
-      if (!(error instanceof NotFoundError)) throw error;
-      const names = await this.topics();
-      const listed = names.slice(0, TOPICS_SUGGESTED).join(', ') + (names.length > TOPICS_SUGGESTED ? ', …' : '');
-      throw new NotFoundError(`${error.message}. Topics: ${listed || 'none'}`);
-    });
-  }
-
-  async #upgrades(topic: TopicRef | undefined): Promise<Upgrade[]> {
-    const topics = (topic === undefined ? await this.topics() : [topic]).map((one) => toTopic(one));
-    const found = await Promise.all(topics.map(({ name, settings }) => this.#catalog.findUpgrade(name, settings)));
-    // A topic that needs none may be one that does not exist.
-    if (topic !== undefined && !found[0]) await this.#topic(topic);
-    return found.filter((upgrade) => upgrade !== undefined);
+    return requireTopic(this.#catalog, topic);
   }
 
   async #group(topic: TopicRef, group: string): Promise<Group[]> {

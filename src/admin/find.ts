@@ -9,8 +9,8 @@ import type { StoredTopic } from '../storage/stored-topic.js';
 import { isBefore } from '../storage/stream-id.js';
 import { itemsOf, toArray } from '../util/iterables.js';
 import { abortSignal, shape, text } from '../util/options.js';
+import { readSaved } from './saved-work.js';
 import { type Copy, dueTimeOf, positionsOf, searchDelayed, searchKept, searchLog, startOf } from './search.js';
-import { readSaved } from './status.js';
 
 /** Where a message is, for one group, and what it has saved there. */
 export interface Place extends SavedWork {
@@ -102,11 +102,8 @@ class Search {
   async #letters(group: Group): Promise<Copy[]> {
     const copies: Copy[] = [];
     for (const kind of ['dead', 'discarded'] as const) {
-      for await (const { serial } of new Selection(
-        [group],
-        { id: this.#id },
-        { kind, signal: this.#signal },
-      ).matches()) {
+      const selection = new Selection([group], { id: this.#id }, { kind, signal: this.#signal });
+      for await (const { serial } of selection.matches()) {
         for (const { envelope } of await loadLetters(group, [serial]))
           copies.push({ ref: refOfSerial(serial), envelope });
       }

@@ -5,7 +5,7 @@ import { hidesAny, restoreHidden } from '../core/redact.js';
 import type { Topic } from '../core/topic.js';
 import type { RedriveOptions } from '../dead-letters/changes.js';
 import { readLetter } from '../dead-letters/letters.js';
-import { letterCursor } from '../dead-letters/selection.js';
+import { resolveHandle } from '../dead-letters/selection.js';
 import { correctLetter } from '../dead-letters/store.js';
 import { checkSchema, DEFAULT_TIMEOUT, type PublishOptions, readPublishOptions, toDraft } from '../publish/draft.js';
 import { interceptWithin } from '../publish/intercept.js';
@@ -70,10 +70,9 @@ export async function redriveCorrected(
   const { data, plain } = readCorrection(correction, 'The correction');
   const { by, steps } = readCorrectionOptions(options, 'redriveCorrected');
   const letter = await readLetter(groups, handle);
-  if (!letter) return false;
+  const { group, serial } = resolveHandle(groups, handle);
+  if (!letter || !group) return false;
 
-  const { partition, serial } = letterCursor(handle, 'The handle of a letter');
-  const group = groups.find((one) => one.partition.index === partition) as Group;
   const { listing, redis } = group.partition.topic;
   const { redact } = listing.settings;
   const isIntercepted = plain && middleware.publish.length > 0;

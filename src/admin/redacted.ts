@@ -11,7 +11,7 @@ type Method = { [Name in keyof Admin]: Admin[Name] extends (...args: never[]) =>
 type Args<Name extends Method> = Parameters<Admin[Name]>;
 type Result<Name extends Method> = ReturnType<Admin[Name]>;
 
-/** Commands take these, or the tools choose what to show by them, so they stay as they are. */
+/** These fields are never scrubbed, since commands take them as arguments and the tools branch on them. */
 const NAMES = new Set(['id', 'key', 'tenant', 'priority', 'handle', 'group', 'state', 'settledAs', 'kind', 'reason']);
 
 /** The paths also apply to each step's result and to the checkpoint, if those have fields. */

@@ -2,12 +2,9 @@ import type { Failure } from '../core/failure.js';
 import type { Reason } from '../core/outcome.js';
 import { validate } from '../core/schema.js';
 import type { Topic } from '../core/topic.js';
-import { type Letter, readLetter } from '../dead-letters/letters.js';
-import { letterCursor } from '../dead-letters/selection.js';
-import { refOfSerial } from '../dead-letters/store.js';
 import type { Group } from '../storage/group.js';
 import { originOf, partitionOfId } from '../storage/producer-id.js';
-import { type SavedWork, type StoredWork, toSavedWork } from '../storage/saved.js';
+import { type StoredWork, toSavedWork } from '../storage/saved.js';
 import { fromLua, type LuaList, ON_GROUP, Query } from '../storage/script.js';
 import { AcklineError, MessageError, messageOf } from '../util/errors.js';
 import { positionsOf } from './search.js';
@@ -37,7 +34,6 @@ export interface Lookup {
 }
 
 const OF_IDS = new Query<{ found: LuaList<Lookup> }>(ON_GROUP, statusLua, 'of_ids');
-const SAVED = new Query<{ saved?: StoredWork }>(ON_GROUP, statusLua, 'saved');
 
 const MOST_IDS = 200;
 
@@ -48,18 +44,6 @@ export async function lookUp(group: Group, ids: string[], checkpoints = false): 
     found.push(...fromLua(result.found));
   }
   return found;
-}
-
-/** The steps and the checkpoint of a message or a letter. */
-export async function readSaved(group: Group, ref: string): Promise<SavedWork> {
-  return toSavedWork((await group.run(SAVED, { ref })).result.saved);
-}
-
-export async function readLetterWithSteps(groups: Group[], handle: unknown): Promise<(Letter & SavedWork) | undefined> {
-  const letter = await readLetter(groups, handle);
-  const { partition, serial } = letterCursor(handle, 'The handle of a letter');
-  const group = groups.find((group) => group.partition.index === partition);
-  return letter && group && { ...letter, ...(await readSaved(group, refOfSerial(serial))) };
 }
 
 /** A status as it is stored, with no schema applied. */

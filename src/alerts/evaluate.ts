@@ -17,16 +17,15 @@ const TOPICS_NAMED = 5;
 const FULLEST_SERVER = 0.85;
 
 /** The alerts that are stored as firing, but are not among `alerts`. */
-export function unaccounted(alerts: Alert[], view: View): Alert[] {
+export function noLongerFound(alerts: Alert[], view: View): Alert[] {
   const ids = new Set(alerts.map(({ id }) => id));
   return Object.entries(view.alerts).flatMap(([id, json]) => (ids.has(id) ? [] : JSON.parse(json)));
 }
 
 /** An alert goes on firing while a topic that it may be about cannot be read. */
-export const isInDoubt =
-  ({ unreadable }: Findings) =>
-  (alert: Alert): boolean =>
-    alert.kind !== WEBHOOK_FAILING && unreadable.some(({ topic }) => topic === (alert.topic ?? topic));
+export function mayStillFire(alert: Alert, { unreadable }: Findings): boolean {
+  return alert.kind !== WEBHOOK_FAILING && unreadable.some(({ topic }) => topic === (alert.topic ?? topic));
+}
 
 export const byUrgency = (a: Alert, b: Alert): number => a.severity.localeCompare(b.severity) || a.since - b.since;
 
@@ -52,18 +51,18 @@ function dataLoss(topics: TopicStats[], view: View): Alert[] {
     const lasts = thresholdsOf(view, topic).dataLoss;
     return lasts !== false && view.now - at < lasts;
   };
-  const struck = topics.filter(({ topic, loss }) => loss && isRecent(loss.at, topic)).map(({ topic }) => topic);
+  const affected = topics.filter(({ topic, loss }) => loss && isRecent(loss.at, topic)).map(({ topic }) => topic);
   // If the monitor lost its own state and no topic reports a loss, whole topics may be gone that no process remembers.
-  const isUnplaced = isRecent(view.lossAt) && topics.every(({ loss }) => !loss || loss.at < view.lossAt - 60_000);
-  if (struck.length === 0 && !isUnplaced) return [];
+  const isTopicUnknown = isRecent(view.lossAt) && topics.every(({ loss }) => !loss || loss.at < view.lossAt - 60_000);
+  if (affected.length === 0 && !isTopicUnknown) return [];
 
-  const others = struck.length > TOPICS_NAMED ? ` and ${counted(struck.length - TOPICS_NAMED, 'other topic')}` : '';
+  const others = affected.length > TOPICS_NAMED ? ` and ${counted(affected.length - TOPICS_NAMED, 'other topic')}` : '';
   return [
     {
       id: DATA_LOSS,
       kind: DATA_LOSS,
       severity: 'critical',
-      summary: `Redis lost data${struck.length > 0 ? ` of ${struck.slice(0, TOPICS_NAMED).join(', ')}${others}` : ''}.`,
+      summary: `Redis lost data${affected.length > 0 ? ` of ${affected.slice(0, TOPICS_NAMED).join(', ')}${others}` : ''}.`,
       action:
         'Find out whether it restarted empty, failed over, or was flushed or trimmed by another client. ' +
         'A relay republishes what came through the outbox; anything else must be published again.',

@@ -31,7 +31,7 @@ export function unpack(packed: number[]): HistoryPoint {
   return { at, waiting, inFlight, retrying, dead, oldestAgeMs, rates, ...(afterGap ? { afterGap: true } : {}) };
 }
 
-interface Trail {
+interface LastSample {
   topic: string;
   group: string;
   last: number[];
@@ -42,38 +42,41 @@ interface Trail {
 export class HistorySampler {
   /** Samples that are further apart than this have a gap between them. */
   readonly #longestPause: number;
-  #trails = new Map<string, Trail>();
+  #lastSamples = new Map<string, LastSample>();
 
   constructor(interval: number) {
     this.#longestPause = Math.max(3 * interval, 10 * SECOND);
   }
 
-  /** `gone` is the groups that the last call had, and this one has not. */
+  /** `gone` lists the groups that were in the last sample and are not in this one. */
   select(topics: TopicStats[]): { additions: Addition[]; gone: { topic: string; group: string }[] } {
-    const previous = this.#trails;
-    this.#trails = new Map();
+    const previous = this.#lastSamples;
+    this.#lastSamples = new Map();
     const additions = topics.flatMap(({ topic, at, groups }) =>
       Object.entries(groups).flatMap(([group, stats]) => {
         const scope = scopeOf(topic, group);
         const point = pack(at, stats);
-        const trail = previous.get(scope);
-        const points = trail ? pointsAfter(trail, point, at, this.#longestPause) : [markGap(point)];
-        this.#trails.set(scope, {
+        const before = previous.get(scope);
+        const points = before ? pointsAfter(before, point, at, this.#longestPause) : [markGap(point)];
+        this.#lastSamples.set(scope, {
           topic,
           group,
           last: point,
-          storedAt: trail && points.length === 0 ? trail.storedAt : at,
+          storedAt: before && points.length === 0 ? before.storedAt : at,
         });
         return points.length > 0 ? { topic, group, points } : [];
       }),
     );
-    return { additions, gone: [...previous].flatMap(([scope, trail]) => (this.#trails.has(scope) ? [] : trail)) };
+    return {
+      additions,
+      gone: [...previous].flatMap(([scope, before]) => (this.#lastSamples.has(scope) ? [] : before)),
+    };
   }
 }
 
 const markGap = (point: number[]): number[] => [...point, 1];
 
-function pointsAfter({ last, storedAt }: Trail, point: number[], at: number, longestPause: number): number[][] {
+function pointsAfter({ last, storedAt }: LastSample, point: number[], at: number, longestPause: number): number[][] {
   const unstored = last[0] === storedAt ? [] : [last];
   if (at - (last[0] as number) > longestPause) return [...unstored, markGap(point)];
   const hasChanged = point.some((value, index) => index > 1 && value !== last[index]);

@@ -6,7 +6,7 @@ import type { StoredTopic } from '../storage/stored-topic.js';
 import { ConnectionError, OptionError } from '../util/errors.js';
 import { keyName, type Reader, shape } from '../util/options.js';
 import type { Alert } from './alert.js';
-import { byUrgency, evaluate, isInDoubt, unaccounted } from './evaluate.js';
+import { byUrgency, evaluate, mayStillFire, noLongerFound } from './evaluate.js';
 import { HISTORY_LIMITS, type HistoryPoint, pack, unpack } from './history.js';
 import { unreachable } from './outage.js';
 import { MonitorStore, scopeOf } from './store.js';
@@ -55,7 +55,7 @@ export class Overview {
       return [unreachable(view.message), ...evaluate(findings, blank)];
     }
     const alerts = evaluate(findings, view);
-    return [...alerts, ...unaccounted(alerts, view).filter(isInDoubt(findings))].sort(byUrgency);
+    return [...alerts, ...noLongerFound(alerts, view).filter((alert) => mayStillFire(alert, findings))].sort(byUrgency);
   }
 
   async history(name: string, group: string): Promise<HistoryPoint[]> {

@@ -1,18 +1,13 @@
 import { DueWatcher } from '../maintenance/due-watcher.js';
 import { Survey } from '../stats/survey.js';
 import type { Catalog } from '../storage/catalog.js';
-import { evaluate, isInDoubt, unaccounted } from './evaluate.js';
+import { chunksOf } from '../util/iterables.js';
+import { evaluate, mayStillFire, noLongerFound } from './evaluate.js';
 import { HISTORY_LIMITS, HistorySampler } from './history.js';
 import type { MonitorStore } from './store.js';
 
 /** Keeps one script call short. */
 const PER_CALL = 200;
-
-function inParts<T>(items: T[]): T[][] {
-  return Array.from({ length: Math.ceil(items.length / PER_CALL) }, (_, at) =>
-    items.slice(at * PER_CALL, (at + 1) * PER_CALL),
-  );
-}
 
 /** The work of the monitor that holds the lease. */
 export class Sampler {
@@ -35,23 +30,23 @@ export class Sampler {
   async sample(onAnnounced: () => void): Promise<void> {
     const findings = await this.#survey.read();
     await this.#watchDelays(findings.topics.map(({ topic }) => topic));
-    const failures = new Set(findings.unreadable.map(({ topic }) => topic));
+    const unreadable = new Set(findings.unreadable.map(({ topic }) => topic));
     const view = await this.#store.view();
     const alerts = evaluate(findings, view);
 
-    const resolved = unaccounted(alerts, view).filter((alert) => !isInDoubt(findings)(alert));
+    const resolved = noLongerFound(alerts, view).flatMap((alert) => (mayStillFire(alert, findings) ? [] : alert.id));
     const fired = alerts.filter(({ id }) => !(id in view.alerts));
-    for (const part of inParts(resolved.map(({ id }) => id))) await this.#store.record(this.#process, [], part);
-    for (const part of inParts(fired)) await this.#store.record(this.#process, part, []);
+    for (const part of chunksOf(resolved, PER_CALL)) await this.#store.record(this.#process, [], part);
+    for (const part of chunksOf(fired, PER_CALL)) await this.#store.record(this.#process, part, []);
     if (fired.length + resolved.length > 0) onAnnounced();
 
     const { additions, gone } = this.#history.select(findings.topics);
-    for (const part of inParts(additions)) await this.#store.append(this.#process, part, HISTORY_LIMITS);
+    for (const part of chunksOf(additions, PER_CALL)) await this.#store.append(this.#process, part, HISTORY_LIMITS);
     // The last sample may have written a point just after the group's deletion had removed its history.
-    for (const { topic, group } of gone) if (!failures.has(topic)) await this.#store.forget(topic, [group], []);
+    for (const { topic, group } of gone) if (!unreadable.has(topic)) await this.#store.forget(topic, [group], []);
   }
 
-  /** Another process holds the lease now, or none is to. */
+  /** Called when this process loses the lease, or closes. */
   standDown(): void {
     this.#dueWatcher.clear();
   }

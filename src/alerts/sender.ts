@@ -24,13 +24,13 @@ const EVENTS_AT_ONCE = 10;
 const BACKOFF = { base: SECOND, cap: MINUTE };
 const MARGIN = 5 * SECOND;
 
-/** Brings a sink its events, in order. They stay in Redis until it has them, so another process can take over. */
+/** Delivers a sink's events, in order. They stay in Redis until it has them, so another process can take over. */
 export class AlertSender {
   readonly sink: Sink;
   readonly #store: MonitorStore;
   readonly #process: string;
   readonly #logger: Logger;
-  /** Of what the sink has taken and Redis does not know of yet. */
+  /** Names the events that were last delivered, until the next claim has told Redis of them. */
   #receipt: Claim<AlertEvent>['receipt'] | undefined;
   #failures = 0;
   #backsOffUntil = 0;

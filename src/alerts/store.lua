@@ -46,6 +46,7 @@ local function expire_events()
 end
 
 -- A monitor's regular call: takes or renews the lease if it can, and says what has changed.
+-- `born` is when the state was created. A monitor that finds another time there knows that Redis has lost the state.
 -- request: process, lease, sinks, born (of the state that it last saw), digest (of the view that it has),
 --          remembered (that view's alerts and thresholds)
 function Monitor.renew_leadership()

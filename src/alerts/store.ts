@@ -87,16 +87,16 @@ export class MonitorStore {
     return toView(await this.#run(VIEW, {}));
   }
 
-  /** If Redis has lost what `last` saw, its alerts and thresholds are put back, but for the alert `volatile`. */
+  /** If Redis has lost what `last` saw, its alerts and thresholds are put back, all but the alert with the id `except`. */
   async renewLeadership(
     who: { process: string; lease: number; sinks: string[] },
     last: Leadership | undefined,
-    volatile: string,
+    except: string,
   ): Promise<Leadership> {
     const request = { ...who, born: last?.born, digest: last?.digest };
     let reply = await this.#run(RENEW_LEADERSHIP, request);
     if (reply.wiped && last) {
-      const remembered = { alerts: { ...last.view.alerts, [volatile]: undefined }, thresholds: last.view.thresholds };
+      const remembered = { alerts: { ...last.view.alerts, [except]: undefined }, thresholds: last.view.thresholds };
       reply = await this.#run(RENEW_LEADERSHIP, { ...request, remembered });
     }
     const view = reply.view ? toView(reply.view) : (last as Leadership).view;

@@ -36,7 +36,7 @@ export interface ThresholdOptions {
 /** The thresholds in force, with durations in milliseconds. `false` is off. */
 export type Thresholds = Record<keyof ThresholdOptions, number | false>;
 
-export const DEFAULTS: Readonly<Thresholds> = {
+const DEFAULTS: Readonly<Thresholds> = {
   stalled: 30 * SECOND,
   oldestAge: 5 * MINUTE,
   deadLetters: 10,

@@ -4,11 +4,11 @@ import { deleteCookie, getCookie, setCookie } from 'hono/cookie';
 import { HTTPException } from 'hono/http-exception';
 import { type Authorize, approve, matcherOf } from '../web/guards.js';
 
-/** What the guards tell the routes: the name that `authorize` gave, if any. */
-export type Visit = { Variables: { user: string | undefined } };
+/** Hono's context variables: the name that `authorize` gave, if any. */
+export type Env = { Variables: { user: string | undefined } };
 
 /** The name under which a request's action is recorded. */
-export const actor = (context: Context<Visit>): string => context.get('user') ?? 'dashboard';
+export const actor = (context: Context<Env>): string => context.get('user') ?? 'dashboard';
 
 /** The cookie holds this, so that the browser never stores the token. */
 const sessionOf = (token: string): string => createHmac('sha256', token).update('session').digest('base64url');
@@ -47,7 +47,7 @@ export const endSession: Handler = (context) => {
   return context.json({});
 };
 
-export function requireApproval(authorize: Authorize): MiddlewareHandler<Visit> {
+export function requireApproval(authorize: Authorize): MiddlewareHandler<Env> {
   return async (context, next) => {
     const { url, method, raw } = context.req;
     context.set('user', await approve(authorize, new Request(url, { method, headers: raw.headers })));

@@ -1,7 +1,7 @@
 import { Hono } from 'hono';
 import type { Bus } from '../index.js';
 import { KB } from '../util/units.js';
-import type { Visit } from './access.js';
+import type { Env } from './access.js';
 import { healthReader } from './health.js';
 import type { Jobs } from './jobs.js';
 import type { DashboardOptions } from './options.js';
@@ -20,12 +20,12 @@ import type { Overview } from './views.js';
  * Every route that changes something is a POST, and that is what read-only mode refuses. A route that scans stops when
  * its browser moves on.
  */
-export function createApi(bus: Bus, jobs: Jobs, { token, database }: DashboardOptions): Hono<Visit> {
+export function createApi(bus: Bus, jobs: Jobs, { token, database }: DashboardOptions): Hono<Env> {
   const health = healthReader(bus);
   const hasSessions = Boolean(token);
   const admin = bus.admin.redacted;
   return (
-    new Hono<Visit>()
+    new Hono<Env>()
       // These take a message's data and have a larger limit of their own, so they come before the general one.
       .route('/', publishingRoutes(admin))
       .post('*', limitBody(16 * KB))

@@ -1,6 +1,6 @@
 import { Hono } from 'hono';
 import type { Bus } from '../index.js';
-import { endSession, requireApproval, requireToken, startSession, type Visit } from './access.js';
+import { type Env, endSession, requireApproval, requireToken, startSession } from './access.js';
 import { createApi } from './api.js';
 import { answerError } from './errors.js';
 import { knownHosts, noChanges, sameOrigin } from './guards.js';
@@ -9,9 +9,9 @@ import type { DashboardOptions } from './options.js';
 import { noStore, PAGE, securityHeaders } from './page.js';
 
 /** The page and the API behind their guards. The page holds no data, so a link from anywhere may open it. */
-export function createApp(bus: Bus, options: DashboardOptions, jobs: Jobs): Hono<Visit> {
+export function createApp(bus: Bus, options: DashboardOptions, jobs: Jobs): Hono<Env> {
   const { path = '/', hosts = [], token, authorize, readOnly = false } = options;
-  const app = new Hono<Visit>({ strict: false }).basePath(path);
+  const app = new Hono<Env>({ strict: false }).basePath(path);
   app.onError(answerError);
   app.notFound((context) => context.json({ error: `Nothing is here. The dashboard's path is ${path}` }, 404));
 

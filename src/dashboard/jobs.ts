@@ -8,15 +8,15 @@ import type { Job } from './views.js';
 const MOST_RUNNING = 8;
 /** Ended jobs stay listed, so that someone who closed the tab still learns how theirs ended. */
 const MOST_ENDED = 10;
-/** Long enough for a small job to end, or a mistaken one to be refused, in the answer to its request. */
-const FIRST_LOOK = 300;
+/** A request waits this long for its job, so that its answer can have the result of a small one, or a refusal. */
+const ANSWER_AFTER = 300;
 
 type Work = (controls: { signal: AbortSignal; onProgress(count: number): void }) => Promise<number>;
 
-type Order = Pick<Job, 'action' | 'topic' | 'group' | 'limit'> & { id?: string };
+type JobRequest = Pick<Job, 'action' | 'topic' | 'group' | 'limit'> & { id?: string };
 
 /** What the body of every request for a job has. */
-export const orderReaders = { id: text(64), limit: integer(1, Number.MAX_SAFE_INTEGER) };
+export const jobReaders = { id: text(64), limit: integer(1, Number.MAX_SAFE_INTEGER) };
 
 /** Work on many messages. It runs in the server, so that it outlasts the tab that asked for it. */
 export class Jobs {
@@ -27,7 +27,7 @@ export class Jobs {
   }
 
   /** A request that is sent again, because its answer was lost, has the same id and gets the job that it started. */
-  async start({ id = randomUUID(), ...what }: Order, work: Work): Promise<Job> {
+  async start({ id = randomUUID(), ...what }: JobRequest, work: Work): Promise<Job> {
     const started = this.#jobs.get(id);
     if (started) return started.job;
     if (this.list().filter(({ state }) => state === 'running').length >= MOST_RUNNING) {
@@ -39,7 +39,7 @@ export class Jobs {
     const cancelled = new AbortController();
     const ended = this.#run(job, cancelled.signal, work);
     this.#jobs.set(job.id, { job, cancelled, ended });
-    await within(FIRST_LOOK, ended, () => {}).catch((error: unknown) => {
+    await within(ANSWER_AFTER, ended, () => {}).catch((error: unknown) => {
       if (job.count > 0) return;
       this.#jobs.delete(job.id);
       throw error;

@@ -11,6 +11,7 @@ import {
   letterCursor,
   letterReaders,
   onEachPartition,
+  resolveHandle,
   Selection,
 } from './selection.js';
 import { type LetterKind, loadLetters, type Match, type StoredLetter } from './store.js';
@@ -113,7 +114,6 @@ export async function readPage(groups: Group[], filter: unknown, given: unknown)
 }
 
 export async function readLetter(groups: Group[], handle: unknown): Promise<Letter | undefined> {
-  const { partition, serial } = letterCursor(handle, 'The handle of a letter');
-  const group = groups.find((group) => group.partition.index === partition);
+  const { group, serial } = resolveHandle(groups, handle);
   return group && (await lettersAt(group, [serial]))[0];
 }

@@ -72,6 +72,12 @@ export const letterCursor: Reader<Cursor> = (value, name) => {
     : refuse(name, "as Ackline gave it, like '1767225600000000-0'", value);
 };
 
+/** The group on the partition that a letter's handle names, if the group is there, and the letter's serial number. */
+export function resolveHandle(groups: Group[], handle: unknown): { group: Group | undefined; serial: number } {
+  const { partition, serial } = letterCursor(handle, 'The handle of a letter');
+  return { group: groups.find((group) => group.partition.index === partition), serial };
+}
+
 function shortList<T>(reader: Reader<T>): Reader<T[]> {
   return (value, name) => {
     const list = listOf(reader)(value, name);
@@ -101,7 +107,7 @@ export const forChange = (filter: LetterFilter | undefined): LetterFilter | unde
 export const letterReaders = { kind: oneOf('dead', 'discarded'), signal: abortSignal };
 export const letterLimit = integer(1, Number.MAX_SAFE_INTEGER);
 
-interface Walk {
+interface SearchOptions {
   newestFirst?: boolean;
   /** Going newest first, where the last page ended. */
   before?: Cursor;
@@ -137,16 +143,16 @@ export class Selection {
     }
   }
 
-  /** Oldest first, unless the walk says otherwise. */
-  matches(walk: Walk = {}): AsyncGenerator<Match> {
-    const sources = this.groups.map((group) => itemsOf(this.#search(group, walk), this.#signal));
-    return merged(sources, walk.newestFirst ? (a, b) => byAge(b, a) : byAge);
+  /** Oldest first, unless the options say otherwise. */
+  matches(options: SearchOptions = {}): AsyncGenerator<Match> {
+    const sources = this.groups.map((group) => itemsOf(this.#search(group, options), this.#signal));
+    return merged(sources, options.newestFirst ? (a, b) => byAge(b, a) : byAge);
   }
 
   /** The first `limit` matches, in batches of at most `size` that one script call can afford. */
-  async *batches(limit = Infinity, size = BATCH, walk?: Walk): AsyncGenerator<Match[]> {
+  async *batches(limit = Infinity, size = BATCH, options?: SearchOptions): AsyncGenerator<Match[]> {
     let [batch, bytes, left]: [Match[], number, number] = [[], 0, limit];
-    for await (const match of this.matches(walk)) {
+    for await (const match of this.matches(options)) {
       batch.push(match);
       bytes += match.bytes;
       if (--left === 0) break;
@@ -157,10 +163,10 @@ export class Selection {
     if (batch.length > 0) yield batch;
   }
 
-  async *#search(group: Group, walk: Walk): AsyncGenerator<Match[]> {
-    const { newestFirst = false, before, withCauses = false, bounds = this.snapshot?.bounds } = walk;
+  async *#search(group: Group, options: SearchOptions): AsyncGenerator<Match[]> {
+    const { newestFirst = false, before, withCauses = false, bounds = this.snapshot?.bounds } = options;
     const { id, key, tenant, holdsKey, cause, ids, handles, error, since = 0, until = Infinity } = this.filter;
-    const reviewed = walk.onlyUnreviewed ? false : this.filter.reviewed;
+    const reviewed = options.onlyUnreviewed ? false : this.filter.reviewed;
     const { index } = group.partition;
     if (bounds && !bounds.has(index)) return;
     const { lastSerial = Infinity, reviewedBefore } = bounds?.get(index) ?? {};

@@ -1,4 +1,4 @@
--- Since when an entry of the stream has waited. That takes a copy of the entry, so the answer for a large one is kept.
+-- Since when an entry of the stream has waited. Reading that copies the entry, so the answer for a large one is cached.
 
 local Ends = require('storage.ends')
 local Entry = require('storage.entry')
@@ -12,14 +12,14 @@ local EntryAge = {}
 -- The time of the first entry in a range, if there is one. `field` is where the group's state keeps the answer.
 local function first_in(from, to, field)
   -- After an erase or another client's delete, the same range may begin with another entry.
-  local question = table.concat({ from, state.corrections, meta.removed }, ' ')
+  local cache_key = table.concat({ from, state.corrections, meta.removed }, ' ')
   local kept = state[field] and cjson.decode(state[field])
-  if kept and kept.question == question then return kept.since end
+  if kept and kept.question == cache_key then return kept.since end
 
   local entry = call('XRANGE', keys.log, from, to, 'COUNT', 1)[1]
   local since = entry and Entry.steady_since(entry[1], entry[2])
   local is_large = entry and Entry.size(entry[2]) >= Ends.LARGE
-  state[field] = is_large and cjson.encode({ question = question, since = since }) or nil
+  state[field] = is_large and cjson.encode({ question = cache_key, since = since }) or nil
   return since
 end
 

@@ -45,13 +45,14 @@ export function longestWaiting(lists: TenantStats[][]): TenantStats[] {
   const all = lists.flat().sort((a, b) => b.oldestAgeMs - a.oldestAgeMs);
   // Messages with no tenant are listed by every partition.
   const [first, ...others] = all.filter(({ tenant }) => tenant === null);
+  if (!first) return all.slice(0, MOST_LISTED);
   for (const other of others) {
-    if (first)
-      Object.assign(first, { waiting: first.waiting + other.waiting, inFlight: first.inFlight + other.inFlight });
+    first.waiting += other.waiting;
+    first.inFlight += other.inFlight;
   }
   const listed = all.filter((tenant) => !others.includes(tenant));
   // A group that has only priorities has no tenants to speak of.
-  return listed.length === 1 && first && !first.heldBy ? [] : listed.slice(0, MOST_LISTED);
+  return listed.length === 1 && !first.heldBy ? [] : listed.slice(0, MOST_LISTED);
 }
 
 export const quoted = (name: string): string => JSON.stringify(shorten(name, LONGEST_NAME));

@@ -97,7 +97,7 @@ export async function previewMessages(
     having.add(partition);
     if (++count <= MOST_NAMED) handles.push(toHandle({ ref, partition }));
   }
-  // A message is still meant when it has gone on from the state in which it was shown.
+  // The state is left out, so that a message is still picked if it has changed state since the preview.
   if (count <= MOST_NAMED)
     return { count, states, filter: { key: given?.key, tenant: given?.tenant, id: given?.id, handles } };
   const bounds = new Map([...filter.snapshot.bounds].filter(([index]) => having.has(index)));

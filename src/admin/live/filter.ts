@@ -44,7 +44,7 @@ export interface Snapshot {
   bounds: Map<number, Bound>;
 }
 
-export const MOST_HANDLES = 1000;
+const MOST_HANDLES = 1000;
 
 export const toHandle = ({ ref, partition }: Handle): string => `${ref}@${partition}`;
 

@@ -98,10 +98,10 @@ export async function pageOfMessages(
   const deadline = performance.now() + LONGEST_SEARCH;
   const messages: LiveMessage[] = [];
   let [bytes, reached] = [0, cursor];
-  for await (const sighting of scan(groups, filter, { after: cursor, limit: limit + 1, signal })) {
-    const { match } = sighting;
+  for await (const item of scan(groups, filter, { after: cursor, limit: limit + 1, signal })) {
+    const { match } = item;
     const isOver = match ? messages.length === limit || bytes >= PAGE_BYTES : performance.now() > deadline;
-    if (!match || !isOver) reached = sighting;
+    if (!match || !isOver) reached = item;
     if (isOver) return { messages, next: reached && `${reached.time}.${reached.source}.${reached.ref}` };
     if (match) messages.push(toLiveMessage(match));
     bytes += match?.envelope.fields.size ?? 0;

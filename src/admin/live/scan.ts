@@ -36,7 +36,7 @@ export interface Match {
 }
 
 /** How far the search has come, and the message there if it matches. */
-export interface Sighting extends Position {
+export interface ScanItem extends Position {
   match?: Match;
 }
 
@@ -91,17 +91,17 @@ class Search {
     };
   }
 
-  kept(): AsyncGenerator<Sighting> {
+  kept(): AsyncGenerator<ScanItem> {
     const source = 2 * this.#group.partition.index;
     return this.#follow(KEPT, source, this.#start(source));
   }
 
-  stream(after = this.#start(2 * this.#group.partition.index + 1)): AsyncGenerator<Sighting> {
+  stream(after = this.#start(2 * this.#group.partition.index + 1)): AsyncGenerator<ScanItem> {
     return this.#follow(STREAM, 2 * this.#group.partition.index + 1, after);
   }
 
   /** One key's messages, in the order in which they will run if the group keeps order. */
-  async *ofKey(isHome: boolean): AsyncGenerator<Sighting> {
+  async *ofKey(isHome: boolean): AsyncGenerator<ScanItem> {
     const { hasQueue } = (await this.#step(HAS_QUEUE, {})).result;
     if (!hasQueue) return yield* merged([this.kept(), this.stream()], byPosition);
     if (!isHome) return;
@@ -111,7 +111,7 @@ class Search {
     yield* this.stream(ref === undefined ? undefined : { time: timeOfId(ref), ref });
   }
 
-  async *among(given: string[]): AsyncGenerator<Sighting> {
+  async *among(given: string[]): AsyncGenerator<ScanItem> {
     const source = 2 * this.#group.partition.index;
     const { time = 0, ref: last = `${time}-0` } = this.#start(source) ?? {};
     const isLeft = (ref: string): boolean =>
@@ -124,7 +124,7 @@ class Search {
     }
   }
 
-  async *running(): AsyncGenerator<Sighting> {
+  async *running(): AsyncGenerator<ScanItem> {
     const read = async (holder: string) => (await this.#group.runWithWorkers(HELD, { holder })).result;
     const held = await Promise.all(fromLua((await read('')).workers).map(read));
     yield* this.among(held.flatMap(({ refs }) => fromLua(refs)));
@@ -134,7 +134,7 @@ class Search {
     script: Script<Step>,
     source: number,
     start: { time: number; ref?: string } | undefined,
-  ): AsyncGenerator<Sighting, string | undefined> {
+  ): AsyncGenerator<ScanItem, string | undefined> {
     for (let after = start; ; ) {
       const { result, matches } = await this.#step(script, { after });
       for (const match of matches) yield { time: match.note.time, source, ref: match.ref, match };
@@ -161,7 +161,7 @@ class Search {
   }
 }
 
-function sourcesOf(group: Group, filter: Filter, options: ScanOptions): AsyncGenerator<Sighting>[] {
+function sourcesOf(group: Group, filter: Filter, options: ScanOptions): AsyncGenerator<ScanItem>[] {
   const search = new Search(group, filter, options);
   const handles = filter.handles?.filter(({ partition }) => partition === group.partition.index);
   if (handles) return [search.among(handles.map(({ ref }) => ref))];
@@ -173,7 +173,7 @@ function sourcesOf(group: Group, filter: Filter, options: ScanOptions): AsyncGen
 }
 
 /** Goes through a group's unsettled messages, oldest first. It yields now and then even if none matches. */
-export function scan(groups: Group[], filter: Filter, options: ScanOptions): AsyncGenerator<Sighting> {
+export function scan(groups: Group[], filter: Filter, options: ScanOptions): AsyncGenerator<ScanItem> {
   const { snapshot, tenant, key } = filter;
   if (snapshot && snapshot.fingerprint !== fingerprintOf(groups, filter)) {
     throw new OptionError('The snapshot is from a preview of other messages. Pass on the whole filter that it gave.');

@@ -2,17 +2,17 @@ import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import type { Admin, EraseOptions } from '../../index.js';
 import { flag, required, shape } from '../../util/options.js';
-import { actor, type Visit } from '../access.js';
-import { type Jobs, orderReaders } from '../jobs.js';
+import { actor, type Env } from '../access.js';
+import { type Jobs, jobReaders } from '../jobs.js';
 import { bodyOf, PARAMS, queryOf } from '../requests.js';
 import type { ErasePlan } from '../views.js';
 
 const readSelector = shape({ key: PARAMS.key, tenant: PARAMS.tenant, id: PARAMS.id });
-const readJob = shape({ ...orderReaders, selector: readSelector, confirm: flag });
+const readJob = shape({ ...jobReaders, selector: readSelector, confirm: flag });
 
 /** The name that is erased travels in a request's body, since logs and a browser's history keep addresses. */
-export function erasureRoutes(admin: Admin, jobs: Jobs, database: EraseOptions['database']): Hono<Visit> {
-  return new Hono<Visit>()
+export function erasureRoutes(admin: Admin, jobs: Jobs, database: EraseOptions['database']): Hono<Env> {
+  return new Hono<Env>()
     .post('/erase/preview', async (context) => {
       const { topic } = queryOf(context, ['topic']);
       const selector = readSelector(await bodyOf(context), 'body');

@@ -1,18 +1,18 @@
 import { type Context, Hono } from 'hono';
 import type { Admin, TenantSettings } from '../../index.js';
-import { actor, type Visit } from '../access.js';
+import { actor, type Env } from '../access.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toBlockerRow } from '../to-views.js';
 
 /** A group as a whole, its keys and its tenants. */
-export function groupRoutes(admin: Admin): Hono<Visit> {
-  const setFlow = (action: 'pause' | 'resume') => async (context: Context<Visit>) => {
+export function groupRoutes(admin: Admin): Hono<Env> {
+  const setFlow = (action: 'pause' | 'resume') => async (context: Context<Env>) => {
     const { topic, group, ...only } = queryOf(context, GROUP, ['key', 'tenant']);
     await admin[action](topic, group, { ...only, by: actor(context) });
     return context.json({});
   };
 
-  return new Hono<Visit>()
+  return new Hono<Env>()
     .get('/history', async (context) => {
       const { topic, group } = queryOf(context, GROUP);
       return context.json(await admin.history(topic, group));

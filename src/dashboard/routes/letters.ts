@@ -2,8 +2,8 @@ import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { type Admin, NotFoundError } from '../../index.js';
 import { flag, oneOf, required, shape, text } from '../../util/options.js';
-import { actor, type Visit } from '../access.js';
-import { type Jobs, orderReaders } from '../jobs.js';
+import { actor, type Env } from '../access.js';
+import { type Jobs, jobReaders } from '../jobs.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toLetterRow, toLetterView } from '../to-views.js';
 
@@ -25,18 +25,18 @@ export const SELECTION = [
 ] as const;
 
 const readJob = shape({
-  ...orderReaders,
+  ...jobReaders,
   action: oneOf('redrive', 'review', 'purge'),
   snapshot: text(8192),
-  rate: orderReaders.limit,
+  rate: jobReaders.limit,
   steps: oneOf('keep', 'drop'),
   note: text(500),
   confirm: flag,
 });
 
 /** A group's dead letters and discards. */
-export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
-  return new Hono<Visit>()
+export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Env> {
+  return new Hono<Env>()
     .get('/causes', async (context) => {
       const { topic, group, kind, ...filter } = queryOf(context, GROUP, SELECTION);
       const causes = await admin.causes(topic, group, filter, { kind, signal: context.req.raw.signal });

@@ -6,7 +6,7 @@ import type { Found } from '../views.js';
 
 const ACTIONS_SHOWN = 1000;
 
-/** The searches that span every topic: for a message, and in the record of actions. */
+/** The routes that span every topic: finding a message, and the record of actions. */
 export function lookupRoutes(admin: Admin): Hono {
   return new Hono()
     .get('/find', async (context) => {

@@ -2,8 +2,8 @@ import { Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import { type Admin, type MessageFilter, NotFoundError } from '../../index.js';
 import { oneOf, required, shape } from '../../util/options.js';
-import { actor, type Visit } from '../access.js';
-import { type Jobs, orderReaders } from '../jobs.js';
+import { actor, type Env } from '../access.js';
+import { type Jobs, jobReaders } from '../jobs.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toLiveMessageView, toMessageRow } from '../to-views.js';
 
@@ -16,11 +16,11 @@ function previewedFilter(value: unknown): MessageFilter {
   throw new HTTPException(400, { message: 'The filter must be one that a preview gave.' });
 }
 
-const readJob = shape({ ...orderReaders, action: oneOf('retry-now', 'skip'), filter: previewedFilter });
+const readJob = shape({ ...jobReaders, action: oneOf('retry-now', 'skip'), filter: previewedFilter });
 
 /** The messages that a group has not settled. */
-export function messageRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
-  return new Hono<Visit>()
+export function messageRoutes(admin: Admin, jobs: Jobs): Hono<Env> {
+  return new Hono<Env>()
     .get('/messages', async (context) => {
       const { topic, group, cursor, limit, ...filter } = queryOf(context, GROUP, [...SELECTION, 'cursor', 'limit']);
       const page = await admin.messages(topic, group, filter, { cursor, limit, signal: context.req.raw.signal });

@@ -4,7 +4,7 @@ import { PRIORITIES } from '../../core/priority.js';
 import type { Admin } from '../../index.js';
 import { oneOf, required, shape } from '../../util/options.js';
 import { duration, MB } from '../../util/units.js';
-import { actor, type Visit } from '../access.js';
+import { actor, type Env } from '../access.js';
 import { bodyOf, GROUP, labelled, limitBody, PARAMS, queryOf } from '../requests.js';
 import { typedJson } from '../typed-json.js';
 import { GONE } from './letters.js';
@@ -23,8 +23,8 @@ const readMessage = shape({
 const readCorrection = shape({ data: typedJson });
 
 /** The routes that take data which a person has typed. */
-export function publishingRoutes(admin: Admin): Hono<Visit> {
-  return new Hono<Visit>()
+export function publishingRoutes(admin: Admin): Hono<Env> {
+  return new Hono<Env>()
     .post('/publish', limitBody(MB), async (context) => {
       const { topic } = queryOf(context, ['topic']);
       const { data, ...given } = readMessage(await bodyOf(context), 'body');

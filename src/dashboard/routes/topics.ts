@@ -1,13 +1,13 @@
 import { type Context, Hono } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import type { Admin } from '../../index.js';
-import { actor, type Visit } from '../access.js';
+import { actor, type Env } from '../access.js';
 import { queryOf } from '../requests.js';
 import { toDelayedRow } from '../to-views.js';
 
 /** What belongs to a topic and to none of its groups: delayed messages and schedules. */
-export function topicRoutes(admin: Admin): Hono<Visit> {
-  const changeDelayed = (method: 'cancelDelayed' | 'releaseDelayed') => async (context: Context<Visit>) => {
+export function topicRoutes(admin: Admin): Hono<Env> {
+  const changeDelayed = (method: 'cancelDelayed' | 'releaseDelayed') => async (context: Context<Env>) => {
     const { topic } = queryOf(context, ['topic']);
     if (await admin[method](topic, context.req.param('handle') ?? '', { by: actor(context) })) return context.json({});
     throw new HTTPException(409, {
@@ -15,12 +15,12 @@ export function topicRoutes(admin: Admin): Hono<Visit> {
     });
   };
   const changeSchedule =
-    (method: `${'run' | 'pause' | 'resume' | 'delete'}Schedule`) => async (context: Context<Visit>) => {
+    (method: `${'run' | 'pause' | 'resume' | 'delete'}Schedule`) => async (context: Context<Env>) => {
       const { topic, schedule } = queryOf(context, ['topic', 'schedule']);
       return context.json((await admin[method](topic, schedule, { by: actor(context) })) ?? {});
     };
 
-  return new Hono<Visit>()
+  return new Hono<Env>()
     .get('/delayed', async (context) => {
       const { topic, cursor, limit, ...filter } = queryOf(
         context,

@@ -78,7 +78,7 @@ export function Groups({ groups, params }: { groups: NamedGroup[]; params: Param
     keyOf,
     sortBy: column.sortBy,
     request: `${column.title} ${clicks}`,
-    news: groups.map((group) => `${keyOf(group)} ${urgencyOf(group)}`).join(),
+    trigger: groups.map((group) => `${keyOf(group)} ${urgencyOf(group)}`).join(),
   });
   const wanted = ordered.filter((group) => isWanted(keyOf(group), params.name));
   const rows = params.all ? wanted : wanted.slice(0, SHOWN_AT_FIRST);
