@@ -55,8 +55,8 @@ describe.concurrent('changing letters', () => {
 
   test('a redrive ends though its messages fail again at once', async (context) => {
     const bus = await openBus({ url: redis.url }, context);
-    const orders = await topicWithLetters(bus, failing(700));
-    await bus.subscribe(orders, 'billing', obey);
+    const orders = await topicWithLetters(bus, failing(700), {}, 100);
+    await bus.subscribe(orders, 'billing', obey, { concurrency: 100 });
 
     expect(await bus.admin.redrive(orders, 'billing', { until: new Date('2999-01-01') }, { rate: 2000 })).toBe(700);
     expect(await drained(bus, orders, 'billing')).toMatchObject({ dead: 700 });

@@ -60,7 +60,7 @@ describe.concurrent('find', () => {
 
   test('finds a redriven message that history no longer has, and both places of a replayed one', async (context) => {
     const bus = await openBus({ url: redis.url }, context);
-    const orders = await topicWithLetters(bus, failing(700));
+    const orders = await topicWithLetters(bus, failing(700), {}, 100);
     await bus.admin.replay(orders, 'billing');
     expect(statesOf(await bus.admin.find(orders, 'm1')).sort()).toEqual(['billing dead', 'billing unread']);
 

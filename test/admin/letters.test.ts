@@ -64,7 +64,7 @@ describe.concurrent('reading letters', () => {
 
   test('pages cover every letter once, newest first, while others come and go', async (context) => {
     const bus = await openBus({ url: redis.url }, context);
-    const orders = await topicWithLetters(bus, failing(1200), { partitions: 2 });
+    const orders = await topicWithLetters(bus, failing(1200), { partitions: 2 }, 100);
     const all = await collect(bus.admin.deadLetters(orders, 'billing'));
     expect(all).toHaveLength(1200);
 

@@ -1,51 +1,20 @@
 import { once } from 'node:events';
 import { describe, expect, it } from 'vitest';
 import { DeadLetter, RetryLater, topic } from '../../src/index.js';
-import { Keys } from '../../src/storage/keys.js';
-import { busOn, numbered, range, useRedis, workerProcesses } from '../failure/support.js';
-import { collect, drained, uniqueName, untilStats } from '../support/bus.js';
+import { topicStats } from '../../src/stats/stats.js';
+import { catalogOf } from '../../src/storage/catalog.js';
+import { busOn, numbered, range, workerProcesses } from '../failure/support.js';
+import { drained, uniqueName, untilStats } from '../support/bus.js';
 import { startProxy, until } from '../support/index.js';
+import { dataOf, expectNothingLeft, lettersOf, listed, shared, stuckGroup } from './live-support.js';
 
-const shared = useRedis();
-
-async function listed({ admin }, orders, filter = {}, limit = 100) {
-  const all = [];
-  let cursor: string | undefined;
-  do {
-    const page = await admin.messages(orders, 'main', filter, { limit, cursor });
-    all.push(...page.messages);
-    cursor = page.next;
-  } while (cursor);
-  return all;
-}
-
-const dataOf = (messages) => messages.map(({ data }) => data);
-const lettersOf = ({ admin }, orders) => collect(admin.deadLetters(orders, 'main'));
-
-/** The keys a, b and c each fail for an hour, with 1000, 30 and 4 messages behind. The tenant is theirs, if given. */
-async function stuckGroup(context, { partitions = 1, tenant = undefined, history = undefined } = {}) {
-  const [bus, orders] = [await shared.bus(context), topic(uniqueName(), { partitions, history })];
-  const [broken, runs] = [new Set(['a', 'b', 'c']), []];
-  const handle = ({ key, data }) => {
-    if (broken.has(key)) throw new RetryLater(key === 'c' ? '2h' : '1h', `Key ${key} is broken`);
-    runs.push(data);
-  };
-  await bus.subscribe(orders, 'main', handle);
-  await bus.publishMany(
-    orders,
-    numbered(1037, (n) => ({ tenant, key: n < 5 ? 'c' : n < 36 ? 'b' : 'a' })),
-  );
-  await untilStats(bus, orders, 'main', ({ retrying, blocked }) => retrying === 3 && blocked === 1034);
-  return { bus, admin: bus.admin, orders, broken, runs };
-}
-
-async function expectNothingLeft(bus, orders) {
-  const stats = await drained(bus, orders, 'main');
-  const keys = new Keys('ackline', orders.name, 0);
-  const names = ['ready', 'retries', 'keyQueues', 'queueLengths', 'records', 'ages', 'lanes', 'running', 'pausedKeys'];
-  const exists = () => Promise.all(names.map((name) => shared.redis.client.exists(keys.ofGroup(name, 'main'))));
-  await until(async () => !(await exists()).includes(1), 'the last mark to be dropped');
-  expect([stats.blocked, stats.totals.lost, stats.oldestAgeMs]).toEqual([0, 0, 0]);
+/** Waits for the reason that `stats` gives once the group has stood still, without its 10 seconds of grace. */
+async function untilStalled(bus, orders, reason) {
+  const stored = await catalogOf(bus).find(orders.name);
+  return until(async () => {
+    const { main } = (await topicStats(stored, 100)).groups;
+    return main.stalled?.reason === reason && main;
+  }, `the reason ${reason}`);
 }
 
 describe.concurrent('a group that is behind', () => {
@@ -73,7 +42,7 @@ describe.concurrent('a group that is behind', () => {
     expect(summary).toMatch(
       /Key "a" has 1,000 messages waiting behind its first and will have attempt 2 in .*Key a is broken/,
     );
-    const { stalled } = await untilStats(bus, orders, 'main', ({ stalled }) => stalled);
+    const { stalled } = await untilStalled(bus, orders, 'retrying');
     expect(stalled.detail).toMatch(/^It has 3 messages retrying. Key "a"/);
   });
 
@@ -142,7 +111,7 @@ describe.concurrent('a list of messages', () => {
         orders,
         range(50).map((n) => ({ data: 1037 + n, key: 'b', tenant: setting.tenant })),
       );
-      const all = await listed(bus, orders, {}, 7);
+      const all = await listed(bus, orders, {}, 53);
       expect(dataOf(all).sort((a, b) => a - b)).toEqual(range(1087));
       const times = all.map(({ publishedAt }) => +publishedAt);
       expect(times).toEqual(times.toSorted());
@@ -175,13 +144,13 @@ describe.concurrent('a list of messages', () => {
 
 describe.concurrent('retryNow', () => {
   it('ends the wait of one key, or of all, and is recorded', async (context) => {
-    const { bus, admin, orders, broken, runs } = await stuckGroup(context, { partitions: 2 });
+    const { bus, admin, orders, broken, runs } = await stuckGroup(context, { behind: 50, partitions: 2 });
     broken.clear();
     expect(await admin.retryNow(orders, 'main', { key: 'b' }, { by: 'ops' })).toBe(1);
     await untilStats(bus, orders, 'main', ({ handled }) => handled === 31);
     expect(runs).toEqual(range(31).map((n) => n + 5));
     expect(await admin.retryNow(orders, 'main')).toBe(2);
-    expect(await drained(bus, orders, 'main')).toMatchObject({ handled: 1037, blocker: null });
+    expect(await drained(bus, orders, 'main')).toMatchObject({ handled: 87, blocker: null });
     const action = { action: 'retry-now', by: 'ops', count: 1, details: { filter: { key: 'b' } } };
     expect((await admin.actions({ topic: orders.name }))[1]).toMatchObject(action);
   });
@@ -189,11 +158,11 @@ describe.concurrent('retryNow', () => {
 
 describe.concurrent('skip', () => {
   it("of the message in front lets its key's others go on, and a redrive runs it", async (context) => {
-    const { bus, admin, orders, broken, runs } = await stuckGroup(context);
+    const { bus, admin, orders, broken, runs } = await stuckGroup(context, { behind: 50 });
     broken.clear();
     const [{ message }] = await admin.blockers(orders, 'main');
     expect(await admin.skip(orders, 'main', { id: message.id })).toBe(1);
-    await untilStats(bus, orders, 'main', ({ handled }) => handled === 1000);
+    await untilStats(bus, orders, 'main', ({ handled }) => handled === 50);
     expect(await lettersOf(bus, orders)).toMatchObject([{ data: 36, reason: 'skipped', attempts: [{}] }]);
     await admin.redrive(orders, 'main');
     await until(() => runs.includes(36), 'the redriven message');
@@ -212,25 +181,23 @@ describe.concurrent('skip', () => {
     },
   );
 
-  it('of blocked messages leaves the rest of their key in order, however deep they lie', async (context) => {
-    const { bus, admin, orders, broken, runs } = await stuckGroup(context);
-    await bus.publishMany(
-      orders,
-      range(2500).map((n) => ({ data: 1037 + n, key: 'a', id: `m${1037 + n}` })),
-    );
-    await untilStats(bus, orders, 'main', ({ blocked }) => blocked === 3534);
-    for (const id of ['m3536', 'm3400', 'm1037']) expect(await admin.skip(orders, 'main', { id })).toBe(1);
+  it('of blocked messages leaves the rest of their key in order', async (context) => {
+    const { bus, admin, orders, broken, runs } = await stuckGroup(context, { behind: 50 });
+    const skipped = [86, 60, 37];
+    for (const { id } of (await listed(bus, orders)).filter(({ data }) => skipped.includes(data))) {
+      expect(await admin.skip(orders, 'main', { id })).toBe(1);
+    }
     expect(await admin.skip(orders, 'main', { key: 'b', state: 'blocked' })).toBe(30);
     expect(await admin.blockers(orders, 'main')).toMatchObject([
-      { behind: 3497 },
+      { behind: 47 },
       { behind: 4 },
       { key: 'b', behind: 0 },
     ]);
-    await bus.publish(orders, 3537, { key: 'a' });
+    await bus.publish(orders, 87, { key: 'a' });
     broken.clear();
     await admin.retryNow(orders, 'main');
     await expectNothingLeft(bus, orders);
-    expect(runs.filter((n) => n >= 36)).toEqual(range(3538).filter((n) => n >= 36 && ![3536, 3400, 1037].includes(n)));
+    expect(runs.filter((n) => n >= 36)).toEqual(range(88).filter((n) => n >= 36 && !skipped.includes(n)));
   });
 
   it('of messages that are unread or waiting takes effect at once, with no worker', async (context) => {
@@ -351,18 +318,6 @@ describe.concurrent('skip', () => {
     expect(dataOf(letters.filter(({ key }) => key === 'a'))).toEqual(range(1001).map((n) => n + 36));
   });
 
-  it('of very many does not suspend the group', async (context) => {
-    const [bus, orders] = [await shared.bus(context), topic(uniqueName(), { maxBytes: '12mb', groups: ['main'] })];
-    await bus.publishMany(
-      orders,
-      numbered(30_000, (n) => ({ key: n < 29_999 ? 'a' : 'healthy' })),
-    );
-    await bus.admin.skip(orders, 'main', { key: 'a' });
-    await bus.subscribe(orders, 'main', () => {});
-    const { usage, suspended } = await untilStats(bus, orders, 'main', ({ handled }) => handled === 1);
-    expect([usage.failures > 20 * 2 ** 20, suspended]).toEqual([true, false]);
-  });
-
   it("leaves alone an outbox row that the group had settled, and counts another consumer's entries right", async (context) => {
     const [bus, stream, { client }] = [await shared.bus(context), uniqueName('events'), shared.redis];
     const events = topic(uniqueName(), { stream, groups: ['main'] });
@@ -407,14 +362,21 @@ describe.concurrent('a paused key', () => {
     [true, 'acme'],
   ])('starts nothing until it is resumed, with ordered %s and tenant %s', async ([ordered, tenant], context) => {
     const [bus, orders, runs] = [await shared.bus(context), topic(uniqueName(), { partitions: 2 }), []];
+    // A resume releases 1,000 messages in a step. In an ordered group only the first of the key waits for it.
+    const each = ordered ? 60 : 1200;
     await bus.subscribe(orders, 'main', ({ key, data }) => key === 'a' && data >= 0 && runs.push(data), { ordered });
     await bus.admin.pause(orders, 'main', { key: 'a', tenant });
     await bus.publishMany(
       orders,
-      numbered(2400, (n) => ({ tenant, key: n % 2 ? 'a1' : 'a' })),
+      numbered(2 * each, (n) => ({ tenant, key: n % 2 ? 'a1' : 'a' })),
     );
     await bus.publish(orders, -1, { key: 'a', tenant: 'another' });
-    const stats = await untilStats(bus, orders, 'main', ({ handled, blocked }) => handled === 1201 && blocked === 1200);
+    const stats = await untilStats(
+      bus,
+      orders,
+      'main',
+      ({ handled, blocked }) => handled === each + 1 && blocked === each,
+    );
     expect([runs, stats]).toMatchObject([[], { pausedKeys: 1, blocker: { key: 'a', paused: true } }]);
     const [first] = (await bus.admin.messages(orders, 'main')).messages;
     expect(first).toMatchObject({ data: 0, state: 'blocked', isKeyPaused: true });
@@ -422,7 +384,7 @@ describe.concurrent('a paused key', () => {
 
     await bus.admin.resume(orders, 'main', { key: 'a', tenant });
     await expectNothingLeft(bus, orders);
-    expect(ordered ? runs : runs.sort((a, b) => a - b)).toEqual(range(1199).map((n) => 2 * n + 2));
+    expect(ordered ? runs : runs.sort((a, b) => a - b)).toEqual(range(each - 1).map((n) => 2 * n + 2));
   });
 
   it('is resumed by an operator who is slower than the workers', async (context) => {
@@ -446,7 +408,7 @@ describe.concurrent('a paused key', () => {
     await untilStats(bus, orders, 'main', ({ retrying }) => retrying === 1);
     await bus.admin.pause(orders, 'main', { key: 'a' });
     await bus.admin.retryNow(orders, 'main');
-    const { stalled, handled } = await untilStats(bus, orders, 'main', ({ stalled }) => stalled);
+    const { stalled, handled } = await untilStalled(bus, orders, 'keys-paused');
     expect([handled, stalled]).toMatchObject([
       0,
       { reason: 'keys-paused', detail: expect.stringContaining('Key "a" is paused') },

@@ -30,7 +30,8 @@ describe.concurrent("a preview's filter", () => {
   });
 
   test('with a limit, takes no other letter in place of one that has gone', async (context) => {
-    const { ids, preview, purge, redrive } = await withLetters(context, failing(40), { partitions: 256 });
+    // A snapshot writes a partition's number in base 36, so these take one digit or two.
+    const { ids, preview, purge, redrive } = await withLetters(context, failing(40), { partitions: 48 });
     const all = await ids();
     const { count, causes, filter } = await preview({}, { limit: 10 });
     expect([count, causes[0].count, await ids(filter)]).toEqual([10, 10, all.slice(0, 10)]);

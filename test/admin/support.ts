@@ -20,11 +20,11 @@ export function obey({ data }) {
   if (data.discard) throw new Discard(data.discard);
 }
 
-/** A new topic whose group 'billing' has dealt with the messages, in order, and has no worker left. */
-export async function topicWithLetters(bus, messages, options = {}) {
+/** A new topic whose group 'billing' has dealt with the messages, in order by default, and has no worker left. */
+export async function topicWithLetters(bus, messages, options = {}, concurrency = 1) {
   const { name } = topic(uniqueName(), options);
   await bus.publishMany(topic(name, options), messages);
-  const worker = await bus.subscribe(name, 'billing', obey, { concurrency: 1 });
+  const worker = await bus.subscribe(name, 'billing', obey, { concurrency });
   await drained(bus, name, 'billing');
   await worker.close();
   return name;

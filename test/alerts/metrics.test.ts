@@ -48,7 +48,7 @@ test('a scrape has the figures of every group, and drops those that are deleted'
   expect(registry.getMetricsAsArray()).toEqual([]);
 });
 
-test("prom-client's cluster aggregator gives the true figures of four processes, and outlasts Redis", async () => {
+test("prom-client's cluster aggregator gives the true figures of two processes, and outlasts Redis", async () => {
   await using redis = await startRedis();
   const { scrape } = await openShop(redis.url);
   await using primary = startChild('test/alerts/fixtures/metrics-cluster.mjs', { args: [redis.url] });
@@ -61,9 +61,9 @@ test("prom-client's cluster aggregator gives the true figures of four processes,
   const figures = (lines) => lines.filter((line) => /^\w/.test(line) && !/^ackline_(oldest|stalled)/.test(line)).sort();
 
   await primary.message();
-  expect(figures(await aggregate())).toEqual(figures([...(await scrape()), 'processes 4']));
+  expect(figures(await aggregate())).toEqual(figures([...(await scrape()), 'processes 2']));
   await redis.kill();
-  expect(figures(await aggregate())).toEqual(['ackline_up 0', 'processes 4']);
+  expect(figures(await aggregate())).toEqual(['ackline_up 0', 'processes 2']);
 });
 
 test("with Redis down, figures are absent and the application's own metrics still come", async () => {

@@ -17,7 +17,7 @@ async function openShop(context) {
   const pool = new pg.Pool({ connectionString: await postgres.createDatabase() });
   await migrate(pool);
   context.onTestFinished(() => pool.end());
-  return { pool, bus: await openMonitor({ url: redis.url }, context) };
+  return { pool, bus: await openMonitor({ url: redis.url, monitor: { interval: 250 } }, context) };
 }
 
 describe.concurrent('with a real relay', () => {
@@ -50,7 +50,9 @@ describe.concurrent('with a real relay', () => {
     const { pool, bus } = await openShop(context);
     const first = await startRelay(bus, pool);
     await transaction(pool, (tx) => outbox.publish(tx, 'orders', {}));
-    await until(async () => (await bus.admin.stats('orders')).outbox?.processing === 1, 'a report of the row');
+    await until(async () => (await bus.admin.stats('orders')).outbox?.processing === 1, 'a report of the row', {
+      interval: 250,
+    });
     await first.close();
 
     await bus.admin.setThresholds({ outboxAge: '2s' });

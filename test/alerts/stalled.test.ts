@@ -1,14 +1,18 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { Session } from '../../src/consume/session.js';
 import { runTracker } from '../../src/core/current-run.js';
 import { RetryLater, topic, Unavailable } from '../../src/index.js';
 import { catalogOf } from '../../src/storage/catalog.js';
 import { partitionOfKey } from '../../src/storage/keys.js';
+import { gate, numbered } from '../failure/support.js';
 import { drained, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startChild, startRedis, type TestRedis, until } from '../support/index.js';
-import { many, openMonitor, startWebhook, strand, untilEvent } from './support.js';
+import { many, openMonitor, startWebhook, strand } from './support.js';
+
+// Nearly every test only waits, so they all do that at once.
+vi.setConfig({ maxConcurrency: 40 });
 
 let redis: TestRedis;
 beforeAll(async () => {
@@ -20,14 +24,6 @@ const hang = ({ signal }) => once(signal, 'abort');
 const kinds = async (bus) => (await bus.admin.alerts()).map(({ kind }) => kind);
 const keyOf = (bus, name, partition = 0) => `${bus.prefix}:{orders:${partition}}:${name}`;
 
-function gate() {
-  const opened = new AbortController();
-  return {
-    promise: new Promise((resolve) => opened.signal.addEventListener('abort', resolve)),
-    resolve: () => opened.abort(),
-  };
-}
-
 /** A bus whose `stalled` alert fires as soon as `stats` gives a reason that calls for it. */
 async function open(context, url = redis.url) {
   const prefix = uniqueName();
@@ -36,49 +32,53 @@ async function open(context, url = redis.url) {
   return Object.assign(bus, { prefix });
 }
 
-const untilStalled = async (bus, reason) =>
-  (await untilStats(bus, 'orders', 'billing', ({ stalled }) => stalled?.reason === reason)).stalled;
+/** A stall takes 10 seconds to show, so there is no use in asking often. */
+const SELDOM = { interval: 500 };
 
-describe.concurrent('a group that has work and is not moving says why', { timeout: 90_000 }, () => {
-  test('on defaults, keys that hang in every slot are named by an alert within a minute', async (context) => {
-    const bus = await openBus({ url: redis.url, prefix: uniqueName() }, context);
-    const events = [];
-    bus.on('alert', (event) => events.push(event));
+function untilStalled(bus, reason, forMs = 0) {
+  const read = async () => {
+    const { stalled } = (await bus.admin.stats('orders')).groups.billing;
+    return stalled?.reason === reason && stalled.forMs >= forMs && stalled;
+  };
+  return until(read, `the reason ${reason}`, SELDOM);
+}
+
+describe.concurrent('a group that has work and is not moving says why', () => {
+  test('keys that hang in every slot are named by an alert', async (context) => {
+    const bus = await open(context);
     const release = gate();
-    await bus.subscribe(orders, 'billing', ({ data }) => data % 20 === 0 && release.promise);
+    await bus.subscribe(orders, 'billing', ({ data }) => data % 20 === 0 && release.opened);
     await bus.publishMany(
       orders,
-      Array.from({ length: 400 }, (_, index) => ({ key: `customer-${index}`, data: index })),
+      numbered(400, (n) => ({ key: `customer-${n}` })),
     );
+    await untilStalled(bus, 'stuck-slots');
 
-    const alert = await until(() => events[0], 'an alert', { timeout: 60_000 });
+    const [alert] = await bus.admin.alerts();
     expect(alert).toMatchObject({ kind: 'stalled', severity: 'critical', topic: 'orders', group: 'billing' });
     const named = Array.from(alert.summary.matchAll(/"customer-(\d+)"/g), ([, index]) => Number(index));
     expect(named).toEqual([0, 20, 40, 60, 80, 100, 120, 140, 160, 180]);
     expect(bus.health()).toEqual({ ok: true, problems: [], warnings: [] });
-
-    release.resolve();
-    await untilEvent(events, 'resolved', 'stalled');
+    release.open();
     expect((await drained(bus, orders, 'billing')).stalled).toBeNull();
   });
 
   test('jobs that always take long give a warning before the first ends, and nothing after a deploy', async (context) => {
     const bus = await open(context);
     const first = gate();
-    const old = await bus.subscribe(orders, 'billing', ({ data }) => data === 'first' && first.promise, {
+    const old = await bus.subscribe(orders, 'billing', ({ data }) => data === 'first' && first.opened, {
       concurrency: 1,
     });
     await bus.publishMany(orders, [{ data: 'first' }, { data: 'second' }]);
     await untilStalled(bus, 'stuck-slots');
     expect(await bus.admin.alerts()).toMatchObject([{ kind: 'stalled', severity: 'warning' }]);
-    first.resolve();
+    first.open();
     await until(() => redis.client.hget(keyOf(bus, 'state:billing'), 'longestRun'), 'the run to be noted');
     await old.close();
 
     await bus.subscribe(orders, 'billing', hang, { concurrency: 1 });
     await bus.publishMany(orders, [{ key: 'report', data: {} }, ...many(3)]);
-    await untilStats(bus, orders, 'billing', ({ stalled }) => stalled?.forMs > 13_000);
-    expect((await untilStalled(bus, 'busy')).detail).toContain('"report"');
+    expect((await untilStalled(bus, 'busy', 13_000)).detail).toContain('"report"');
     expect(await kinds(bus)).toEqual([]);
   });
 
@@ -149,11 +149,15 @@ describe.concurrent('a group that has work and is not moving says why', { timeou
     const worker = await openBus({ url: own.url, prefix: bus.prefix, monitor: false }, context);
     await worker.subscribe(wide, 'billing', () => {});
 
-    const stats = await until(async () => {
-      await bus.publish(wide, {}, { key: 'b' });
-      const { billing } = (await bus.admin.stats(wide)).groups;
-      return billing.stalled?.reason === 'cannot-fetch' && billing;
-    }, 'the reason');
+    const stats = await until(
+      async () => {
+        await bus.publish(wide, {}, { key: 'b' });
+        const { billing } = (await bus.admin.stats(wide)).groups;
+        return billing.stalled?.reason === 'cannot-fetch' && billing;
+      },
+      'the reason',
+      SELDOM,
+    );
     expect(stats.handled).toBeGreaterThan(0);
     expect(stats.stalled.detail).toMatch(
       new RegExp(`^On partition ${partitionOfKey('a', 4)}: .*client-output-buffer-limit`),
@@ -191,11 +195,15 @@ describe.concurrent('a group that has work and is not moving says why', { timeou
     };
     const session = new Session(group, await group.partition.connection(), membership, 1);
     await session.join({ suspects: undefined });
-    const stalled = await until(async () => {
-      await session.beat({ suspects: undefined });
-      const { stalled } = (await bus.admin.stats(orders)).groups.billing;
-      return stalled?.forMs > 10_000 && stalled;
-    }, 'a stall');
+    const stalled = await until(
+      async () => {
+        await session.beat({ suspects: undefined });
+        const { stalled } = (await bus.admin.stats(orders)).groups.billing;
+        return stalled?.forMs > 10_000 && stalled;
+      },
+      'a stall',
+      SELDOM,
+    );
     expect(stalled).toMatchObject({ reason: 'unknown', detail: expect.stringContaining('could start') });
     expect(await kinds(bus)).toEqual(['stalled']);
   });
@@ -263,12 +271,16 @@ describe.concurrent('a group that has work and is not moving says why', { timeou
     await bus.publish(wide, 'bad', { key: 'a' });
     expect(partitionOfKey('a', 4)).not.toBe(partitionOfKey('b', 4));
     const seen = new Set();
-    await until(async () => {
-      await bus.publish(wide, {}, { key: 'b' });
-      const { stalled, oldestAgeMs } = (await bus.admin.stats(wide)).groups.billing;
-      seen.add(stalled);
-      return oldestAgeMs > 13_000;
-    }, 'the retry to age');
+    await until(
+      async () => {
+        await bus.publish(wide, {}, { key: 'b' });
+        const { stalled, oldestAgeMs } = (await bus.admin.stats(wide)).groups.billing;
+        seen.add(stalled);
+        return oldestAgeMs > 13_000;
+      },
+      'the retry to age',
+      SELDOM,
+    );
     expect([...seen]).toEqual([null]);
   });
 });
@@ -277,12 +289,12 @@ describe.concurrent('trouble that stops nothing', () => {
   test('handlers that outlive their timeout are counted until they end', async (context) => {
     const bus = await open(context);
     const release = gate();
-    const handler = (message) => (message.data === 'deaf' ? release.promise : hang(message));
+    const handler = (message) => (message.data === 'deaf' ? release.opened : hang(message));
     await bus.subscribe(orders, 'billing', handler, { timeout: 50, retry: { attempts: 1 } });
     await bus.publishMany(orders, [...many(3, 'deaf'), ...many(2)]);
     const stats = await untilStats(bus, orders, 'billing', ({ overdue, dead }) => dead === 5 && overdue > 0);
     expect(stats).toMatchObject({ overdue: 3, workers: [{ overdue: 3 }], stalled: null });
-    release.resolve();
+    release.open();
     await untilStats(bus, orders, 'billing', ({ overdue }) => overdue === 0);
   });
 

@@ -3,7 +3,7 @@ import { serveDashboard } from '../../src/dashboard/index.js';
 import { writeOutboxReport } from '../../src/stats/outbox-report.js';
 import { catalogOf } from '../../src/storage/catalog.js';
 import { runner } from '../cli/support.js';
-import { useBrowser } from '../dashboard/browser.js';
+import { ask } from '../dashboard/support.js';
 import { openBus } from '../support/bus.js';
 import { startRedis, type TestRedis, until } from '../support/index.js';
 import { openMonitor, startWebhook, strand, untilEvent } from './support.js';
@@ -12,9 +12,9 @@ let redis: TestRedis;
 beforeAll(async () => {
   redis = await startRedis();
 });
-const openPage = useBrowser();
 
-const open = (context, webhook, prefix?) => openMonitor({ url: redis.url, prefix, monitor: { webhook } }, context);
+const open = (context, webhook, prefix?) =>
+  openMonitor({ url: redis.url, prefix, monitor: { webhook, interval: 200 } }, context);
 const failing = async ({ admin }) => (await admin.alerts()).find(({ kind }) => kind === 'webhook-failing');
 
 test('a webhook that keeps refusing shows in other processes, without its URL, until it takes a post', async (context) => {
@@ -35,7 +35,7 @@ test('a webhook that keeps refusing shows in other processes, without its URL, u
     expect(stdout).toContain(summary);
     expect(stdout).not.toContain('s3cret');
   }
-  await (await openPage(dashboard.url)).see(summary);
+  expect((await ask(`${dashboard.url}api/overview`)).body.alerts).toContainEqual(expect.objectContaining({ summary }));
   expect(JSON.stringify(await redis.client.hgetall('ackline:{monitor}:state'))).not.toContain('s3cret');
 
   refuses = false;

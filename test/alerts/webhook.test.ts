@@ -13,7 +13,8 @@ beforeAll(async () => {
 });
 
 const fixture = new URL('fixtures/monitor.mjs', import.meta.url);
-const open = (context, webhook, prefix?) => openMonitor({ url: redis.url, prefix, monitor: { webhook } }, context);
+const open = (context, webhook, prefix?) =>
+  openMonitor({ url: redis.url, prefix, monitor: { webhook, interval: 200 } }, context);
 
 describe.concurrent('a webhook', () => {
   test("gets Slack's JSON, in which users' text stays text", async (context) => {
@@ -94,7 +95,8 @@ describe.concurrent('a webhook', () => {
       if (end === 'is killed') await sender.kill();
       else {
         sender.send('close');
-        expect((await sender.message()).closedIn).toBeLessThan(1500);
+        // Its deadline is 1 s. Waiting for the request would take 5 s.
+        expect((await sender.message()).closedIn).toBeLessThan(4000);
         expect((await sender.exited).code).toBe(0);
       }
       await open(context, hook.url, prefix);

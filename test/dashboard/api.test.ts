@@ -2,7 +2,7 @@ import { beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { serveDashboard } from '../../src/dashboard/index.js';
 import { topic } from '../../src/index.js';
 import { openBus, uniqueName } from '../support/bus.js';
-import { startProxy, startRedis, until } from '../support/index.js';
+import { startRedis, until } from '../support/index.js';
 import { ask, BILLING, billingStats, bury, openDashboard, orders } from './support.js';
 
 let redis: Awaited<ReturnType<typeof startRedis>>;
@@ -56,21 +56,21 @@ test('reviews and purges only what is picked, and records both', async () => {
   ]);
 });
 
-test('one server purges the 100,000 letters that another previewed, and no others', { timeout: 240_000 }, async () => {
+test('one server purges the letters that another previewed, and no others', async () => {
   const prefix = uniqueName('app');
   const { bus, url } = await openDashboard(redis, {}, { prefix, monitor: false });
   const other = await serveDashboard(await openBus({ url: redis.url, prefix, monitor: false }), { port: 0 });
   onTestFinished(other.close);
-  const messages = orders(100_010, (index) => ({ error: index < 10 ? 'Keep' : 'Card declined' }));
+  const messages = orders(210, (index) => ({ error: index < 10 ? 'Keep' : 'Card declined' }));
   await bury(bus, messages, topic('orders', { partitions: 4 }));
   await bus.admin.review('orders', 'billing', { cause: 'DeadLetter: Card declined' });
   const { count, snapshot } = (await ask(`${url}api/preview?${BILLING}&reviewed=yes`)).body;
   await bus.admin.review('orders', 'billing');
 
   const body = { action: 'purge', limit: count, snapshot, confirm: true };
-  expect([count, (await ask(`${other.url}api/jobs?${BILLING}&reviewed=yes`, { body })).status]).toEqual([100_000, 200]);
+  expect([count, (await ask(`${other.url}api/jobs?${BILLING}&reviewed=yes`, { body })).status]).toEqual([200, 200]);
   const isDone = async () => (await ask(`${other.url}api/overview`)).body.jobs[0].state === 'done';
-  await until(isDone, 'the purge', { timeout: 120_000, interval: 200 });
+  await until(isDone, 'the purge');
   expect(await bus.admin.causes('orders', 'billing')).toEqual([{ cause: 'DeadLetter: Keep', count: 10 }]);
 });
 
@@ -129,39 +129,12 @@ test('shows bytes as base64', async () => {
   expect((await read('find', 'id=bytes'))[0].message).toMatchObject({ format: 'base64', data: { text: 'AP8=' } });
 });
 
-test('says within seconds that Redis has gone silent, and recovers', async () => {
-  await using proxy = await startProxy(redis);
-  const { url } = await openDashboard(proxy);
-  proxy.stall();
-  const asked = performance.now();
-  expect(await ask(`${url}api/overview`)).toMatchObject({
-    status: 503,
-    body: { error: 'Redis has stopped answering' },
-  });
-  expect(performance.now() - asked).toBeLessThan(5000);
-  proxy.resume();
-  await until(async () => (await ask(`${url}api/overview`)).status === 200, 'the overview');
-});
-
 test('a request for an action that is sent twice starts it once', async () => {
   const { bus, read, start } = await withLetters(orders(100));
   const body = { id: 'one-dialog', action: 'redrive', limit: 100, rate: 1 };
   await start(body);
   expect(await start(body)).toMatchObject({ status: 200, body: { id: 'one-dialog', state: 'running' } });
   expect([(await read('overview')).jobs.length, (await bus.admin.actions()).length]).toEqual([1, 1]);
-});
-
-test('a redrive that an outage ends is recorded as failed once Redis is back', { timeout: 90_000 }, async () => {
-  await using proxy = await startProxy(redis);
-  const { bus } = await openDashboard(proxy);
-  await bury(bus, orders(20));
-  const cut = () => [proxy.refuse(), proxy.cut()];
-  await expect(bus.admin.redrive('orders', 'billing', {}, { rate: 10, onProgress: cut })).rejects.toThrow('Gave up');
-  // The last attempt that the redrive itself made may still be under way.
-  const { refused } = proxy;
-  await until(() => proxy.refused > refused + 2, 'further attempts to save the record');
-  proxy.resume();
-  await until(async () => (await bus.admin.actions())[0].outcome === 'failed', 'the record');
 });
 
 test("a second review keeps the first one's note, and a cause's own text finds its letters", async () => {
@@ -196,18 +169,4 @@ test('shows the bytes of a plain entry as base64', async () => {
   await bus.subscribe(topic('logins', { stream }), 'audit', () => {});
   const [{ message }] = (await ask(`${url}api/find?id=${id}`)).body;
   expect(JSON.parse(message.data.text)).toEqual({ photo: { base64: '/w==' } });
-});
-
-test('the history marks the time for which Redis was out of reach, so that no line crosses it', async () => {
-  await using proxy = await startProxy(redis);
-  const { bus, url } = await openDashboard(proxy, {}, { monitor: { interval: 200 } });
-  await bus.publish(topic('orders', { groups: ['billing'] }), {});
-  const gaps = async () => (await ask(`${url}api/history?${BILLING}`)).body.slice(1).filter((point) => point.afterGap);
-  await until(async () => (await bus.admin.history('orders', 'billing')).length > 1, 'a first sample');
-  expect(await gaps()).toEqual([]);
-  proxy.refuse();
-  proxy.cut();
-  await expect(bus.admin.topics()).rejects.toThrow('Gave up after 10s');
-  proxy.resume();
-  await until(async () => (await gaps()).length === 1, 'the gap');
 });

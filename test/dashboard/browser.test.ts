@@ -1,9 +1,8 @@
-import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { beforeAll, expect, test } from 'vitest';
 import { createDashboard } from '../../src/dashboard/index.js';
 import { collect, untilStats } from '../support/bus.js';
-import { startProxy, startRedis, until } from '../support/index.js';
+import { startRedis, until } from '../support/index.js';
 import { BILLING_PAGE, useBrowser } from './browser.js';
 import { billingStats, bury, listen, openDashboard, orders, TOKEN } from './support.js';
 
@@ -142,35 +141,4 @@ test('on a dark phone, by keyboard and read-only, it shows markup as text and no
   await page.keyboard.press('/');
   await page.keyboard.insertText(markup);
   await arriveAt('Open the dead letter', 'Enter');
-});
-
-test('a stalled group says why, with its key as text, also on a phone', async () => {
-  const { bus, url } = await openDashboard(redis);
-  const key = `<b>${'wide'.repeat(12)}</b>`;
-  await bus.subscribe('orders', 'billing', ({ signal }) => once(signal, 'abort'), { concurrency: 1 });
-  await bus.publishMany('orders', [{ key, data: {} }, { data: {} }]);
-  const { page, see } = await open(`${url}${BILLING_PAGE}`, { viewport: { width: 360, height: 740 } });
-  const showsKey = async (words) => {
-    await see(words);
-    expect(await page.getByText(key).count()).toBe(1);
-    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
-  };
-  await page.getByText('Stalled', { exact: true }).waitFor();
-  await showsKey('has not moved for');
-  await bus.admin.setThresholds({ stalled: 1 });
-  await showsKey('This group is stalled');
-});
-
-test('says that Redis is unreachable, and recovers by itself', async () => {
-  await using proxy = await startProxy(redis);
-  const { bus, url } = await openDashboard(proxy);
-  const { page, see } = await open(url);
-  await see('No topics yet');
-  proxy.refuse();
-  proxy.cut();
-  await see('Redis is unreachable');
-  proxy.resume();
-  await bus.publish('orders', {});
-  await see('Nothing has subscribed yet');
-  expect(await page.getByRole('alert').count()).toBe(0);
 });

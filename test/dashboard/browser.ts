@@ -19,13 +19,14 @@ export const BILLING_PAGE = '#/group?topic=orders&group=billing';
 export const ORDERS_PAGE = '#/topic?topic=orders';
 
 /** The test fails if the page throws, breaks its Content-Security-Policy or asks another server for anything. */
-async function open(browser: Browser, url, options) {
+async function open(browser: Browser, url, options, context) {
   const page = await browser.newPage(options);
+  page.setDefaultTimeout(90_000);
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.message));
   page.on('console', (line) => /Content.Security.Policy|Trusted/.test(line.text()) && faults.push(line.text()));
   page.on('request', (sent) => new URL(sent.url()).origin !== new URL(url).origin && faults.push(sent.url()));
-  onTestFinished(async () => {
+  context.onTestFinished(async () => {
     await page.close();
     expect(faults).toEqual([]);
   });
@@ -48,5 +49,5 @@ export function useBrowser() {
     browser = await launchChromium();
   });
   afterAll(() => browser.close());
-  return (url, options = {}) => open(browser, url, options);
+  return (url, options = {}, context = { onTestFinished }) => open(browser, url, options, context);
 }

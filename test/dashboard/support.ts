@@ -11,11 +11,14 @@ export const BILLING = 'topic=orders&group=billing';
 /** Retries that do not come within a test. */
 export const ONE_HOUR = { attempts: 5, base: '1h', cap: '1h' } as const;
 
-/** A bus with a prefix of its own, and so with no topic, and its dashboard on a free port of loopback. */
-export async function openDashboard(redis, options = {}, connectOptions = {}) {
-  const bus = await openBus({ url: redis.url, prefix: uniqueName('app'), ...connectOptions });
+/**
+ * A bus with a prefix of its own, and so with no topic, and its dashboard on a free port of loopback. A concurrent test
+ * passes its context.
+ */
+export async function openDashboard(redis, options = {}, connectOptions = {}, context = { onTestFinished }) {
+  const bus = await openBus({ url: redis.url, prefix: uniqueName('app'), ...connectOptions }, context);
   const { url, close } = await serveDashboard(bus, { port: 0, ...options });
-  onTestFinished(close);
+  context.onTestFinished(close);
   return { bus, url, close };
 }
 

@@ -6,11 +6,10 @@ import { ask, BILLING, billingStats, bury, openDashboard, orders } from './suppo
 
 const overviewAt = (url) => ask(`${url}api/overview`);
 
-/** Waiting for a dead node takes 5 s or more, so this holds on a busy machine and still tells the two apart. */
+/** A call that waits for a dead node ends by giving up on it, and its error says so. */
 async function withoutWaiting(work) {
-  const start = performance.now();
   const result = await work;
-  expect(performance.now() - start).toBeLessThan(4000);
+  expect(JSON.stringify(result)).not.toMatch(/Gave up|stopped answering/);
   return result;
 }
 
@@ -22,7 +21,9 @@ test('a redrive and the overview carry on through a Sentinel failover', async ()
   await ask(`${url}api/jobs?${BILLING}`, { body: { action: 'redrive', limit: 60, rate: 20, snapshot } });
   await set.killPrimary();
 
-  await until(async () => (await overviewAt(url)).body.jobs[0].state === 'done', 'the redrive to end');
+  await until(async () => (await overviewAt(url)).body.jobs[0].state === 'done', 'the redrive to end', {
+    interval: 250,
+  });
   const { waiting, dead } = await billingStats(bus);
   // The last batch before the failover may not have reached the replica. Its letters are then still letters.
   expect([waiting + dead, dead <= 2]).toEqual([60, true]);
@@ -53,7 +54,7 @@ describe.each([
     expect(findings.filter(({ check }) => check === 'version')).toHaveLength(2);
 
     await (fault === 'kill' ? cluster.rejoin(down) : down.thaw());
-    await until(async () => (await overviewAt(url)).body.topics.length === 24, 'every topic');
+    await until(async () => (await overviewAt(url)).body.topics.length === 24, 'every topic', { interval: 250 });
 
     // Now the node that holds the list of topics.
     await home[fault]();

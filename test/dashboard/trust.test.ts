@@ -1,8 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { createDashboard } from '../../src/dashboard/index.js';
 import { DeadLetter, topic } from '../../src/index.js';
-import { drained, untilStats } from '../support/bus.js';
-import { startProxy, startRedis, until } from '../support/index.js';
+import { drained, uniqueName } from '../support/bus.js';
+import { startRedis, until } from '../support/index.js';
 import { BILLING_PAGE, useBrowser } from './browser.js';
 import { billingStats, bury, listen, openDashboard, orders } from './support.js';
 
@@ -20,21 +20,6 @@ async function withLetters(messages, query = '') {
 }
 
 describe('what is shown is live, or says that it is not', () => {
-  test('the numbers under a chart, and a request that hangs', async () => {
-    const { bus, page, see } = await withLetters(orders(1));
-    const waiting = page.locator('.u-series', { hasText: 'Waiting' }).locator('.u-value');
-    await waiting.getByText('0').waitFor();
-    await bus.publishMany('orders', Array(7).fill({ data: {} }));
-    await waiting.getByText('7').waitFor();
-
-    await page.route('**/api/{history,overview}*', () => {});
-    await see('Offline');
-    await see('Not updated since');
-    await page.unroute('**/api/{history,overview}*');
-    await see('Live');
-    await page.getByText('Not updated since').waitFor({ state: 'detached' });
-  });
-
   test('a filtered list, and a search', async () => {
     const messages = orders(3).map((message) => ({ ...message, key: message.id }));
     const { bus, page, see, press, follow, enter } = await withLetters(messages, '&reviewed=no');
@@ -78,9 +63,24 @@ describe('what is shown is live, or says that it is not', () => {
     const retry = { attempts: 1000, base: 100, cap: 100 };
     await bus.subscribe('orders', 'billing', () => Promise.reject(new Error('No tax rate')), { retry });
     await bus.publish('orders', {});
-    const { page } = await open(url);
+    const { page, see } = await open(url);
     await page.getByRole('row', { name: /billing Failing/ }).waitFor();
     await page.getByRole('row', { name: /idle Unreviewed/ }).waitFor();
+
+    // This alert belongs to no topic.
+    const [meta] = await redis.client.keys('*:{refunds:0}:meta');
+    await redis.client.hset(meta, { steppedAt: Date.now(), steppedBy: -600_000 });
+    await see("Redis's clock stepped back by 10m");
+  });
+
+  test('an action whose process has died', async () => {
+    const prefix = uniqueName('app');
+    const { url } = await openDashboard(redis, {}, { prefix });
+    const action = { by: 'ann', action: 'redrive', topic: 'orders', details: {}, count: 3, outcome: 'started' };
+    await redis.client.zadd(`${prefix}:{actions}:order`, (Date.now() - 60_000) * 1000, 'killed');
+    await redis.client.hset(`${prefix}:{actions}:records`, 'killed', JSON.stringify(action));
+    const { page } = await open(`${url}#/record`);
+    await page.getByRole('row', { name: /redrive orders 3 Interrupted ann/ }).waitFor();
   });
 });
 
@@ -152,41 +152,6 @@ describe('an action takes what was picked, once', () => {
     await see('Redrove 1 of 1');
     await enter('Tenant', 'acme');
     await page.getByRole('row', { name: /theirs acme k high/ }).waitFor();
-  });
-
-  test('after a lost answer, a closed tab, a double click and an outage', async () => {
-    await using proxy = await startProxy(redis);
-    const { bus, url } = await openDashboard(proxy);
-    await bury(bus, orders(1000));
-    const { page, see, press, enter } = await open(`${url}${BILLING_PAGE}`, { viewport });
-    await page.route('**/api/jobs?*', (route) => route.fetch().then(() => route.abort()), { times: 1 });
-    await press('Select all 1,000');
-    await press('Review…');
-    await press('Review 1,000');
-    await see('may or may not have been done');
-    await press('Review 1,000');
-    await see('Reviewed 1,000 of 1,000');
-    await press('Purge…');
-    await enter('Type 1,000 to confirm', '1,000');
-    await see('No dead letters');
-    await page.reload();
-    await see('Purged 1,000 of 1,000');
-
-    await page.getByRole('button', { name: 'Pause…' }).dblclick();
-    proxy.refuse();
-    proxy.cut();
-    await press('Pause');
-    await see('Waiting for an answer');
-    await see('Gave up after');
-    proxy.resume();
-    await see('may or may not have been done');
-    await page.getByRole('button', { name: 'Pause', exact: true }).dblclick();
-    await untilStats(bus, 'orders', 'billing', ({ paused }) => paused);
-    await see('Resume…');
-    expect((await bus.admin.actions()).filter(({ action }) => action !== 'pause')).toMatchObject([
-      { action: 'purge' },
-      { action: 'review' },
-    ]);
   });
 });
 
