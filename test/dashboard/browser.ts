@@ -1,8 +1,8 @@
-import { type Browser, chromium } from 'playwright-core';
+import { type Browser, type BrowserContext, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { findCommand } from '../../scripts/setup/programs.mjs';
 
-export const launchChromium = () =>
+const launchChromium = () =>
   chromium.launch({
     executablePath: findCommand('chromium'),
     args: [
@@ -19,8 +19,7 @@ export const BILLING_PAGE = '#/group?topic=orders&group=billing';
 export const ORDERS_PAGE = '#/topic?topic=orders';
 
 /** The test fails if the page throws, breaks its Content-Security-Policy or asks another server for anything. */
-async function open(browser: Browser, url, options, context) {
-  const page = await browser.newPage(options);
+async function open(page: Page, url, context) {
   page.setDefaultTimeout(90_000);
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.message));
@@ -42,12 +41,24 @@ async function open(browser: Browser, url, options, context) {
   return { page, see, press, pressIn, follow, enter };
 }
 
-/** One browser for a file's tests. Returns the function that opens a page in it. */
+/**
+ * One browser for a file's tests. Returns the function that opens a page in it. A window costs more CPU time than most
+ * tests do, so pages are tabs of one window unless they need options other than a viewport. Each test's server has a
+ * port of its own, and so its own storage and cookie.
+ */
 export function useBrowser() {
   let browser: Browser;
+  let window: BrowserContext;
   beforeAll(async () => {
     browser = await launchChromium();
+    window = await browser.newContext();
+    // The window would close with its last tab.
+    await window.newPage();
   });
   afterAll(() => browser.close());
-  return (url, options = {}, context = { onTestFinished }) => open(browser, url, options, context);
+  return async (url, { viewport = undefined, ...options } = {}, context = { onTestFinished }) => {
+    const page = await (Object.keys(options).length > 0 ? browser.newPage(options) : window.newPage());
+    if (viewport) await page.setViewportSize(viewport);
+    return open(page, url, context);
+  };
 }

@@ -75,7 +75,12 @@ describe.concurrent('while something does not answer', () => {
     const key = `<b>${'wide'.repeat(12)}</b>`;
     await bus.subscribe('orders', 'billing', ({ signal }) => once(signal, 'abort'), { concurrency: 1 });
     await bus.publishMany('orders', [{ key, data: {} }, { data: {} }]);
-    const { page, see } = await open(`${url}${BILLING_PAGE}`, { viewport: { width: 360, height: 740 } }, context);
+    // Opened after the stall began, the page would otherwise list the messages, and so show the key twice.
+    const { page, see } = await open(
+      `${url}${BILLING_PAGE}&tab=dead`,
+      { viewport: { width: 360, height: 740 } },
+      context,
+    );
     const showsKey = async (words) => {
       await see(words);
       expect(await page.getByText(key).count()).toBe(1);
