@@ -1,22 +1,22 @@
 import { randomUUID } from 'node:crypto';
+import { HTTPException } from 'hono/http-exception';
 import { messageOf } from '../util/errors.js';
 import { integer, text } from '../util/options.js';
 import { within } from '../util/timers.js';
-import { Refusal } from './refusal.js';
 import type { Job } from './views.js';
 
 const MOST_RUNNING = 8;
 /** Ended jobs stay listed, so that someone who closed the tab still learns how theirs ended. */
 const MOST_ENDED = 10;
-/** Long enough for a small job to end, or a mistaken one to be refused, in the answer to its request. */
-const FIRST_LOOK = 300;
+/** A request waits this long for its job, so that its answer can have the result of a small one, or a refusal. */
+const ANSWER_AFTER = 300;
 
 type Work = (controls: { signal: AbortSignal; onProgress(count: number): void }) => Promise<number>;
 
-type Order = Pick<Job, 'action' | 'topic' | 'group' | 'limit'> & { id?: string };
+type JobRequest = Pick<Job, 'action' | 'topic' | 'group' | 'limit'> & { id?: string };
 
 /** What the body of every request for a job has. */
-export const orderReaders = { id: text(64), limit: integer(1, Number.MAX_SAFE_INTEGER) };
+export const jobReaders = { id: text(64), limit: integer(1, Number.MAX_SAFE_INTEGER) };
 
 /** Work on many messages. It runs in the server, so that it outlasts the tab that asked for it. */
 export class Jobs {
@@ -27,17 +27,19 @@ export class Jobs {
   }
 
   /** A request that is sent again, because its answer was lost, has the same id and gets the job that it started. */
-  async start({ id = randomUUID(), ...what }: Order, work: Work): Promise<Job> {
+  async start({ id = randomUUID(), ...what }: JobRequest, work: Work): Promise<Job> {
     const started = this.#jobs.get(id);
     if (started) return started.job;
     if (this.list().filter(({ state }) => state === 'running').length >= MOST_RUNNING) {
-      throw new Refusal(429, `${MOST_RUNNING} actions are running already. Wait for one, or cancel it.`);
+      throw new HTTPException(429, {
+        message: `${MOST_RUNNING} actions are running already. Wait for one, or cancel it.`,
+      });
     }
     const job: Job = { ...what, id, count: 0, state: 'running', startedAt: Date.now() };
     const cancelled = new AbortController();
     const ended = this.#run(job, cancelled.signal, work);
     this.#jobs.set(job.id, { job, cancelled, ended });
-    await within(FIRST_LOOK, ended, () => {}).catch((error: unknown) => {
+    await within(ANSWER_AFTER, ended, () => {}).catch((error: unknown) => {
       if (job.count > 0) return;
       this.#jobs.delete(job.id);
       throw error;
@@ -47,7 +49,7 @@ export class Jobs {
 
   cancel(id: string): void {
     const found = this.#jobs.get(id);
-    if (!found) throw new Refusal(404, 'This server knows of no such action.');
+    if (!found) throw new HTTPException(404, { message: 'This server knows of no such action.' });
     found.cancelled.abort();
   }
 

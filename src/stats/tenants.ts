@@ -9,7 +9,7 @@ export interface TenantStats {
   tenant: string | null;
   /** Those that wait only for its turn. It leaves out any that are unread, retrying or behind another with their key. */
   waiting: number;
-  /** In workers' hands. */
+  /** Running: with a worker. */
   inFlight: number;
   /** The age of the first of `waiting`, or 0. */
   oldestAgeMs: number;
@@ -31,7 +31,7 @@ const LONGEST_NAME = 64;
 
 const HOLDS = {
   paused: 'is paused',
-  concurrency: 'is at its limit of concurrency',
+  concurrency: 'is at its concurrency limit',
   'rate-limit': 'is at its rate limit',
   breaker: 'has its breaker open',
 };
@@ -45,13 +45,14 @@ export function longestWaiting(lists: TenantStats[][]): TenantStats[] {
   const all = lists.flat().sort((a, b) => b.oldestAgeMs - a.oldestAgeMs);
   // Messages with no tenant are listed by every partition.
   const [first, ...others] = all.filter(({ tenant }) => tenant === null);
+  if (!first) return all.slice(0, MOST_LISTED);
   for (const other of others) {
-    if (first)
-      Object.assign(first, { waiting: first.waiting + other.waiting, inFlight: first.inFlight + other.inFlight });
+    first.waiting += other.waiting;
+    first.inFlight += other.inFlight;
   }
   const listed = all.filter((tenant) => !others.includes(tenant));
   // A group that has only priorities has no tenants to speak of.
-  return listed.length === 1 && first && !first.heldBy ? [] : listed.slice(0, MOST_LISTED);
+  return listed.length === 1 && !first.heldBy ? [] : listed.slice(0, MOST_LISTED);
 }
 
 export const quoted = (name: string): string => JSON.stringify(shorten(name, LONGEST_NAME));

@@ -1,11 +1,13 @@
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { type Admin, NotFoundError } from '../../index.js';
 import { flag, oneOf, required, shape, text } from '../../util/options.js';
-import { actor, type Visit } from '../access.js';
-import { type Jobs, orderReaders } from '../jobs.js';
-import { Refusal } from '../refusal.js';
+import { actor, type Env } from '../access.js';
+import { type Jobs, jobReaders } from '../jobs.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toLetterRow, toLetterView } from '../to-views.js';
+
+export const GONE = 'This dead letter or discard is gone: it was redriven or purged, or has expired.';
 
 const CAUSES_SHOWN = 50;
 export const SELECTION = [
@@ -23,18 +25,18 @@ export const SELECTION = [
 ] as const;
 
 const readJob = shape({
-  ...orderReaders,
+  ...jobReaders,
   action: oneOf('redrive', 'review', 'purge'),
   snapshot: text(8192),
-  rate: orderReaders.limit,
+  rate: jobReaders.limit,
   steps: oneOf('keep', 'drop'),
   note: text(500),
   confirm: flag,
 });
 
 /** A group's dead letters and discards. */
-export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
-  return new Hono<Visit>()
+export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Env> {
+  return new Hono<Env>()
     .get('/causes', async (context) => {
       const { topic, group, kind, ...filter } = queryOf(context, GROUP, SELECTION);
       const causes = await admin.causes(topic, group, filter, { kind, signal: context.req.raw.signal });
@@ -55,7 +57,7 @@ export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
     .get('/letters/:handle', async (context) => {
       const { topic, group } = queryOf(context, GROUP);
       const letter = await admin.letter(topic, group, context.req.param('handle'));
-      if (!letter) throw new NotFoundError('This letter is gone: it was redriven or purged, or has expired.');
+      if (!letter) throw new NotFoundError(GONE);
       return context.json(toLetterView(letter));
     })
     .post('/jobs', async (context) => {
@@ -64,7 +66,8 @@ export function letterRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
       const [action, limit] = [required(body.action, 'body.action'), required(body.limit, 'body.limit')];
       // The browser brings the snapshot back, so this need not be the process that made the preview.
       const filter = { ...conditions, snapshot: required(body.snapshot, 'body.snapshot') };
-      if (action === 'purge' && !confirm) throw new Refusal(400, 'A purge cannot be undone, and needs confirm: true.');
+      if (action === 'purge' && !confirm)
+        throw new HTTPException(400, { message: 'A purge cannot be undone, and needs confirm: true.' });
 
       const job = await jobs.start({ id, action, topic, group, limit }, (controls) => {
         const options = { ...controls, kind, limit, by: actor(context) };

@@ -1,9 +1,9 @@
 import { Hono } from 'hono';
+import { HTTPException } from 'hono/http-exception';
 import { type Admin, type MessageFilter, NotFoundError } from '../../index.js';
 import { oneOf, required, shape } from '../../util/options.js';
-import { actor, type Visit } from '../access.js';
-import { type Jobs, orderReaders } from '../jobs.js';
-import { Refusal } from '../refusal.js';
+import { actor, type Env } from '../access.js';
+import { type Jobs, jobReaders } from '../jobs.js';
 import { bodyOf, GROUP, queryOf } from '../requests.js';
 import { toLiveMessageView, toMessageRow } from '../to-views.js';
 
@@ -13,14 +13,14 @@ const SELECTION = ['state', 'key', 'tenant', 'handles'] as const;
 function previewedFilter(value: unknown): MessageFilter {
   const filter = value as MessageFilter | null;
   if (filter?.handles || filter?.snapshot) return filter;
-  throw new Refusal(400, 'The filter must be one that a preview gave.');
+  throw new HTTPException(400, { message: 'The filter must be one that a preview gave.' });
 }
 
-const readJob = shape({ ...orderReaders, action: oneOf('retry-now', 'skip'), filter: previewedFilter });
+const readJob = shape({ ...jobReaders, action: oneOf('retry-now', 'skip'), filter: previewedFilter });
 
 /** The messages that a group has not settled. */
-export function messageRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
-  return new Hono<Visit>()
+export function messageRoutes(admin: Admin, jobs: Jobs): Hono<Env> {
+  return new Hono<Env>()
     .get('/messages', async (context) => {
       const { topic, group, cursor, limit, ...filter } = queryOf(context, GROUP, [...SELECTION, 'cursor', 'limit']);
       const page = await admin.messages(topic, group, filter, { cursor, limit, signal: context.req.raw.signal });
@@ -33,7 +33,8 @@ export function messageRoutes(admin: Admin, jobs: Jobs): Hono<Visit> {
     .get('/messages/:handle', async (context) => {
       const { topic, group } = queryOf(context, GROUP);
       const [message] = (await admin.messages(topic, group, { handles: [context.req.param('handle')] })).messages;
-      if (!message) throw new NotFoundError('This message has moved on: it was handled, or has become a letter.');
+      if (!message)
+        throw new NotFoundError('This message has moved on: it was handled, or has become a dead letter or a discard.');
       return context.json(toLiveMessageView(message));
     })
     .post('/messages/jobs', async (context) => {

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
+import { counted } from '../../../util/units.js';
 import type { Job, LetterAction } from '../../views.js';
 import { apiUrl, post } from '../api.js';
-import { count, number } from '../format.js';
+import { number } from '../format.js';
 import { KeyCaveat } from '../lists/selection.js';
 import { useLive } from '../live.js';
 import { ActionButton, Confirmation, TypeToConfirm } from '../parts/action.js';
@@ -11,7 +12,7 @@ import { useGet } from '../reading.js';
 import type { Params } from '../route.js';
 import { Causes, type Tally } from './causes.js';
 
-export const NOUNS: Record<string, string> = { dead: 'dead letter', discarded: 'discard' };
+export const nounOf = (kind: string | undefined): string => (kind === 'discarded' ? 'discard' : 'dead letter');
 
 const WORDING: Record<LetterAction, [verb: string, consequence: string]> = {
   redrive: ['Redrive', 'They keep their ids and get fresh attempts, in this group only. You can cancel midway.'],
@@ -74,17 +75,18 @@ function LetterConfirmation({ action, selection = {}, onStarted }: LetterActionP
     onStarted?.(action);
   };
   const [verb, consequence] = WORDING[action];
+  const noun = nounOf(selection.kind);
   return (
     <Confirmation
-      title={`${verb} ${preview.value ? count(limit, NOUNS[selection.kind as string] as string) : ''}`}
+      title={`${verb} ${preview.value ? counted(limit, noun) : ''}`}
       subject={<GroupName topic={selection.topic} group={selection.group} />}
       preview={preview}
       confirm={limit > 0 ? `${verb} ${number(limit)}` : undefined}
       isDangerous={action === 'purge'}
       onConfirm={start}
     >
-      <p>{limit > 0 ? consequence : 'None is left to which this applies.'}</p>
-      <KeyCaveat selection={selection} noun="letters" />
+      <p>{limit > 0 ? consequence : `There is no ${noun} left to ${action}.`}</p>
+      <KeyCaveat selection={selection} noun={`${noun}s`} />
       {preview.value && limit > 0 && (
         <>
           <Causes tally={preview.value} />

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { GroupStats, LetterKind } from '../../../index.js';
+import { counted } from '../../../util/units.js';
 import type { LetterRow } from '../../views.js';
 import { apiUrl } from '../api.js';
-import { count } from '../format.js';
 import { Pager } from '../lists/pager.js';
 import { SelectionBar, usePicked } from '../lists/selection.js';
 import { useLive } from '../live.js';
@@ -13,7 +13,7 @@ import { useGet } from '../reading.js';
 import type { Params } from '../route.js';
 import { Actions } from './actions.js';
 import { Causes, type Tally } from './causes.js';
-import { NOUNS } from './confirmation.js';
+import { nounOf } from './confirmation.js';
 import { Filters, filterOf } from './filters.js';
 import { LetterList } from './list.js';
 
@@ -23,8 +23,8 @@ interface LettersProps {
   params: Params;
 }
 
-/** Nothing moves under the reader: causes and rows are read again after an action of theirs, or on request. */
-function Browser({ kind, stats, params }: LettersProps): VNode {
+/** The list must not shift while a person reads it, so it is reloaded only after their own action, or on request. */
+function LetterBrowser({ kind, stats, params }: LettersProps): VNode {
   const { topic, group, cursor, cause } = params;
   const matching = { topic, group, kind, ...filterOf(params) };
   const { revision } = useLive();
@@ -36,14 +36,15 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
     page.refresh();
     tally.refresh();
   };
-  // Any letter that comes, goes or is reviewed changes one of these. Paging reads no causes, so theirs is the older.
+  // Any letter that comes, goes or is reviewed changes one of these figures. They are compared with what they were when
+  // the causes were read, since paging reloads the rows but not the causes.
   const version = [stats[kind], stats.totals[kind], kind === 'dead' && stats.unreviewed].join();
   const versionRead = useMemo(() => version, [tally.value]);
 
   const rows = page.value?.letters ?? [];
   const [picked, pick] = usePicked(matching);
   const ticked = picked.length > 0 && picked !== 'all' ? { topic, group, kind, handles: picked.join() } : undefined;
-  const counted = cause ? tally.value?.causes.find((one) => one.cause === cause) : tally.value;
+  const matches = cause ? tally.value?.causes.find((one) => one.cause === cause) : tally.value;
   return (
     <>
       <div class="card">
@@ -52,11 +53,11 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
       </div>
       <div class="card list">
         <div class="toolbar">
-          <strong>{counted ? count(counted.count, NOUNS[kind] as string) : 'Matching letters'}</strong>
+          <strong>{matches ? counted(matches.count, nounOf(kind)) : `Matching ${nounOf(kind)}s`}</strong>
           <span class="muted scope">{cause}</span>
           <Snapshot of={page.isStale ? page : tally} hasChanged={version !== versionRead} onRefresh={refresh} />
         </div>
-        <SelectionBar rows={rows} total={counted?.count} picked={picked} onPick={pick}>
+        <SelectionBar rows={rows} total={matches?.count} picked={picked} onPick={pick}>
           <Actions
             selection={picked === 'all' ? matching : ticked}
             isRedacted={rows.some((row) => row.isRedacted)}
@@ -73,10 +74,10 @@ function Browser({ kind, stats, params }: LettersProps): VNode {
 }
 
 export function Letters(props: LettersProps): VNode {
-  if (props.stats[props.kind] > 0) return <Browser {...props} />;
+  if (props.stats[props.kind] > 0) return <LetterBrowser {...props} />;
   return (
     <div class="card">
-      <Empty>No {NOUNS[props.kind]}s.</Empty>
+      <Empty>No {nounOf(props.kind)}s.</Empty>
     </div>
   );
 }

@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import type { MessagePreview, MessageState } from '../../../index.js';
+import { counted } from '../../../util/units.js';
 import type { Job, MessageAction } from '../../views.js';
 import { apiUrl, post } from '../api.js';
-import { count, number } from '../format.js';
+import { number } from '../format.js';
 import { KeyCaveat } from '../lists/selection.js';
 import { useLive } from '../live.js';
 import { ActionButton, Confirmation, TypeToConfirm } from '../parts/action.js';
@@ -15,15 +16,15 @@ const WORDING = {
   'retry-now': {
     verb: 'Retry',
     label: 'Retry now',
-    consequence: 'Their wait ends now. Each keeps the attempts that it has left.',
-    nothing: 'None of these is waiting for a retry.',
+    consequence: 'Their next attempt is due at once. Each keeps the attempts that it has left.',
+    nothing: 'None of these messages is retrying.',
   },
   skip: {
     verb: 'Skip',
     label: 'Skip',
     consequence:
       'They become dead letters, which can be redriven, and their keys move on. Any that is running is aborted.',
-    nothing: 'None is left to which this applies.',
+    nothing: 'There is no message left to skip.',
   },
 };
 
@@ -52,7 +53,7 @@ function MessageConfirmation({ action, selection = {}, about, onStarted }: Messa
   const byState = Object.entries(states).map(([name, amount]) => [STATES[name as MessageState][1], number(amount)]);
   return (
     <Confirmation
-      title={`${verb} ${preview.value ? count(limit, 'message') : ''}`}
+      title={`${verb} ${preview.value ? counted(limit, 'message') : ''}`}
       subject={<Subject of={{ topic, group, tenant, key, ...about }} />}
       preview={preview}
       confirm={limit > 0 ? `${verb} ${number(limit)}` : undefined}

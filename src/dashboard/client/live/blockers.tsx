@@ -1,8 +1,9 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
+import { counted } from '../../../util/units.js';
 import type { BlockerRow } from '../../views.js';
 import { apiUrl, get, type Wire } from '../api.js';
-import { count, number } from '../format.js';
+import { number } from '../format.js';
 import { LetterActionButton } from '../letters/confirmation.js';
 import { ListLink } from '../lists/tabs.js';
 import { useLive } from '../live.js';
@@ -26,7 +27,7 @@ type Row = Wire<BlockerRow> & { topic: string; group: string; now: number };
 
 const keyOf = ({ tenant, key }: Row): string => JSON.stringify([tenant, key]);
 
-/** In a group that keeps up, keys and tenants have short queues all the time, and those are no news. */
+/** In a group that keeps up, keys and tenants have short queues all the time, and those are not worth showing. */
 function isHeldUp(group: NamedGroup): boolean {
   const { blocker, tenants, pausedKeys, heldKeys } = group;
   const isStopped = tenants.some(({ heldBy }) => heldBy === 'paused' || heldBy === 'breaker');
@@ -104,13 +105,13 @@ function Holds({ of: { topic, group, heldKeys, pausedKeys, openTenantBreakers } 
     <span class="holds">
       {heldKeys && (
         <ListLink to={{ topic, group, tab: 'dead', holdsKey: 'yes' }}>
-          {count(heldKeys.count, 'key')} held by dead letters
+          {counted(heldKeys.count, 'key')} held by dead letters
         </ListLink>
       )}
       {openTenantBreakers > 0 && (
-        <ListLink to={{ topic, group, tab: 'tenants' }}>{count(openTenantBreakers, 'tenant breaker')} open</ListLink>
+        <ListLink to={{ topic, group, tab: 'tenants' }}>{counted(openTenantBreakers, 'tenant breaker')} open</ListLink>
       )}
-      {pausedKeys > 0 && <span class="muted">{count(pausedKeys, 'key')} paused</span>}
+      {pausedKeys > 0 && <span class="muted">{counted(pausedKeys, 'key')} paused</span>}
     </span>
   );
 }

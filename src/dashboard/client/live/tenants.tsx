@@ -1,7 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { TenantStats } from '../../../index.js';
+import { formatDuration } from '../../../util/units.js';
 import { apiUrl } from '../api.js';
-import { age, number, rateLimit, roughAge } from '../format.js';
+import { number, rateLimit, roughAge } from '../format.js';
 import { FilterForm } from '../lists/filter-form.js';
 import { useLive } from '../live.js';
 import { useSteadyRows } from '../order.js';
@@ -31,7 +32,7 @@ function Name({ topic, group, tenant }: Row): VNode {
   );
 }
 
-/** A breaker can be open behind a pause or a limit, or while a trial runs. */
+/** A breaker can be open behind a pause or a limit, or while a probe runs. */
 function Hold({ heldBy, breaker, breakerOpenMs, waiting, inFlight }: Row): VNode {
   const hold = heldBy ?? (breaker === 'open' ? 'breaker' : undefined);
   const [tone, label] = hold ? HOLDS[hold] : (['good', waiting + inFlight > 0 ? 'Taking turns' : 'Idle'] as const);
@@ -64,9 +65,9 @@ function Buttons(row: Row): ComponentChildren {
 const COLUMNS: Column<Row>[] = [
   { title: 'Tenant', look: 'lead strong', cell: Name },
   { title: 'Status', look: 'message', cell: Hold },
-  { title: 'Oldest', look: 'number strong', cell: (row) => <Figure value={row.oldestAgeMs} format={age} /> },
+  { title: 'Oldest', look: 'number strong', cell: (row) => <Figure value={row.oldestAgeMs} format={formatDuration} /> },
   { title: 'Waiting', look: 'number', cell: (row) => <Figure value={row.waiting} /> },
-  { title: 'In flight', look: 'number', cell: (row) => <Figure value={row.inFlight} /> },
+  { title: 'Running', look: 'number', cell: (row) => <Figure value={row.inFlight} /> },
   { title: 'Weight', look: 'number', cell: (row) => number(row.weight) },
   { title: 'Limits', look: 'limits', cell: limitsOf },
   { title: '', look: 'row-actions', cell: Buttons },

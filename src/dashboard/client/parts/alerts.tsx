@@ -1,18 +1,18 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Alert, AlertKind } from '../../../index.js';
-import { age } from '../format.js';
+import { formatDuration } from '../../../util/units.js';
 import { useLive } from '../live.js';
 import { linkTo, ownerPage, type Params } from '../route.js';
 import { Badge } from './basics.js';
 
 const SHOWN_AT_FIRST = 3;
 
-/** Where the cause is to be found, if not on the page of the group or the topic as it opens. */
-const LEADS: Partial<Record<AlertKind, Params>> = {
+/** The tab and filter that an alert's button opens. Other alerts lead to the page of their group or topic. */
+const LINKS: Partial<Record<AlertKind, Params>> = {
   'dead-letter-rate': { label: 'See dead letters', tab: 'dead' },
   unreviewed: { label: 'See dead letters', tab: 'dead' },
-  'key-held': { label: 'See held keys', tab: 'dead', holdsKey: 'yes' },
+  'key-held': { label: 'See dead letters', tab: 'dead', holdsKey: 'yes' },
   'schedule-overdue': { label: 'See schedules', tab: 'schedules' },
   'discard-rate': { label: 'See discards', tab: 'discarded' },
   'options-differ': { label: 'See workers', tab: 'workers' },
@@ -21,7 +21,7 @@ const LEADS: Partial<Record<AlertKind, Params>> = {
 
 function AlertRow({ alert, linked }: { alert: Alert; linked: boolean }): VNode {
   const { topic, group, severity, since } = alert;
-  const { label = group ? 'See group' : 'See topic', ...view } = LEADS[alert.kind] ?? {};
+  const { label = group ? 'See group' : 'See topic', ...view } = LINKS[alert.kind] ?? {};
   // On the group's own page its name is the title, and a long one would bury the rest of the sentence.
   const summary = linked ? alert.summary : alert.summary.replace(`Group ${group} of ${topic} `, 'This group ');
   const firing = useLive().at - since;
@@ -31,7 +31,7 @@ function AlertRow({ alert, linked }: { alert: Alert; linked: boolean }): VNode {
       <div>
         <p>
           <strong>{summary}</strong>{' '}
-          {firing >= 1000 && <span class="since">Firing for {age(firing - (firing % 1000))}</span>}
+          {firing >= 1000 && <span class="since">Firing for {formatDuration(firing - (firing % 1000))}</span>}
         </p>
         <p class="muted">
           {alert.action} {!group && <code>{alert.command}</code>}

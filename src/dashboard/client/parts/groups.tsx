@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { age, rate } from '../format.js';
+import { formatDuration } from '../../../util/units.js';
+import { rate } from '../format.js';
 import { useSteadyOrder } from '../order.js';
 import { linkTo, type Params, replace } from '../route.js';
 import { Empty, Figure, GroupLink, Section } from './basics.js';
@@ -15,7 +16,12 @@ type Sortable = Column<NamedGroup> & Required<Pick<Column<NamedGroup>, 'sortBy'>
 
 const keyOf = ({ topic, group }: NamedGroup): string => `${topic} ${group}`;
 
-const figure = (title: string, look: string, pick: (row: NamedGroup) => number, format?: typeof age): Sortable => ({
+const figure = (
+  title: string,
+  look: string,
+  pick: (row: NamedGroup) => number,
+  format?: typeof formatDuration,
+): Sortable => ({
   title,
   look: `number ${look}`,
   cell: (row) => <Figure value={pick(row)} format={format} />,
@@ -32,12 +38,12 @@ const COLUMNS: Sortable[] = [
     sortBy: keyOf,
   },
   STATUS,
-  figure('Oldest', 'strong', (row) => row.oldestAgeMs, age),
+  figure('Oldest', 'strong', (row) => row.oldestAgeMs, formatDuration),
   figure('Waiting', 'minor', (row) => row.waiting),
-  figure('In flight', 'minor', (row) => row.inFlight),
+  figure('Running', 'minor', (row) => row.inFlight),
   figure('Retrying', 'minor', (row) => row.retrying),
-  figure('Dead', 'dead', (row) => row.dead),
-  figure('Discarded', 'minor', (row) => row.discarded),
+  figure('Dead letters', 'dead', (row) => row.dead),
+  figure('Discards', 'minor', (row) => row.discarded),
   figure('Handled/s', 'minor', (row) => row.rates.handled, rate),
   figure('Workers', 'minor', (row) => row.workers.length),
 ];
@@ -72,7 +78,7 @@ export function Groups({ groups, params }: { groups: NamedGroup[]; params: Param
     keyOf,
     sortBy: column.sortBy,
     request: `${column.title} ${clicks}`,
-    news: groups.map((group) => `${keyOf(group)} ${urgencyOf(group)}`).join(),
+    trigger: groups.map((group) => `${keyOf(group)} ${urgencyOf(group)}`).join(),
   });
   const wanted = ordered.filter((group) => isWanted(keyOf(group), params.name));
   const rows = params.all ? wanted : wanted.slice(0, SHOWN_AT_FIRST);

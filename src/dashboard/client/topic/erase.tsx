@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
+import { counted } from '../../../util/units.js';
 import type { ErasePlan, Job } from '../../views.js';
 import { apiUrl, getPrivately, post } from '../api.js';
-import { count, number, words } from '../format.js';
+import { number, words } from '../format.js';
 import { useLive } from '../live.js';
 import { Confirmation, TypeToConfirm } from '../parts/action.js';
 import { Facts, Form, Problem, Subject } from '../parts/basics.js';
@@ -35,7 +36,7 @@ function Plan({ plan: { places, lacksDatabase }, selector }: { plan: ErasePlan; 
         <p>Nothing matches, so check the spelling. An erase would still take the name out of the record of actions.</p>
       ) : (
         <>
-          <p>These copies are deleted for good, with any that arrive meanwhile. A run of one of them is aborted.</p>
+          <p>These copies are deleted for good, with any that arrive meanwhile. Any that is running is aborted.</p>
           <Facts facts={Object.fromEntries(copies)} />
         </>
       )}
@@ -67,7 +68,7 @@ function EraseConfirmation({
   };
   return (
     <Confirmation
-      title={`Erase ${plan ? count(plan.count, 'message') : ''}`}
+      title={`Erase ${plan ? counted(plan.count, 'message') : ''}`}
       subject={<Subject of={{ topic, ...selector }} />}
       preview={preview}
       confirm={plan?.lacksDatabase ? undefined : 'Erase for good'}
