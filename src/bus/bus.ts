@@ -251,7 +251,9 @@ export class Bus extends BusEmitter implements AsyncDisposable {
 
   #setUp(topic: TopicRef, group: string, settings: Settings): SubscriptionSetup {
     if (typeof group === 'function') {
-      throw new OptionError("The name of a group comes before the handler, as in subscribe('orders', 'billing', handler)");
+      throw new OptionError(
+        "The name of a group comes before the handler, as in subscribe('orders', 'billing', handler)",
+      );
     }
     const middleware = this.#middleware;
     const filter = settings.filter && new Filter(settings.filter, middleware);

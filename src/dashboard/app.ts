@@ -3,7 +3,7 @@ import type { Bus } from '../index.js';
 import { type Env, endSession, requireApproval, requireToken, startSession } from './access.js';
 import { createApi } from './api.js';
 import { answerError } from './errors.js';
-import { knownHosts, noChanges, sameOrigin } from './guards.js';
+import { knownHosts, noChanges, noProxy, sameOrigin } from './guards.js';
 import type { Jobs } from './jobs.js';
 import type { DashboardOptions } from './options.js';
 import { noStore, PAGE, securityHeaders } from './page.js';
@@ -16,6 +16,7 @@ export function createApp(bus: Bus, options: DashboardOptions, jobs: Jobs): Hono
   app.notFound((context) => context.json({ error: `Nothing is here. The dashboard's path is ${path}` }, 404));
 
   app.use(securityHeaders, noStore, knownHosts(hosts, Boolean(token || authorize)));
+  if (!token && !authorize) app.use(noProxy);
   app.get('/', (context) => context.html(PAGE));
 
   app.use('/api/*', sameOrigin);

@@ -2,7 +2,6 @@ import type { Context } from 'hono';
 import { HTTPException } from 'hono/http-exception';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import { AcklineError, type ErrorCode, messageOf } from '../util/errors.js';
-import { Refusal } from '../web/refusal.js';
 
 const STATUS_OF: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   INVALID_OPTION: 400,
@@ -19,10 +18,7 @@ const STATUS_OF: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
 
 /** Turns any error into the JSON that the page shows. */
 export function answerError(error: unknown, context: Context): Response {
-  // The guards that the gateway shares do not depend on Hono, so they throw a `Refusal`.
-  if (error instanceof HTTPException || error instanceof Refusal) {
-    return context.json({ error: error.message }, error.status);
-  }
+  if (error instanceof HTTPException) return context.json({ error: error.message }, error.status);
   if (error instanceof AcklineError) return context.json({ error: error.message }, STATUS_OF[error.code] ?? 500);
   // The error may come from `authorize`, before the caller is known, so its message stays out of the answer.
   console.error(`ackline: the dashboard failed: ${JSON.stringify(messageOf(error))}`);

@@ -1,6 +1,6 @@
 import type { MiddlewareHandler } from 'hono';
 import { HTTPException } from 'hono/http-exception';
-import { requireKnownHost, requireSameOrigin, type Site } from '../web/guards.js';
+import { requireKnownHost, requireNoProxy, requireSameOrigin, type Site } from '../web/guards.js';
 
 export const DASHBOARD: Site = {
   name: 'dashboard',
@@ -14,6 +14,11 @@ export function knownHosts(names: readonly string[], anyAddress: boolean): Middl
     return next();
   };
 }
+
+export const noProxy: MiddlewareHandler = ({ req }, next) => {
+  requireNoProxy(DASHBOARD, (name) => req.header(name));
+  return next();
+};
 
 export const sameOrigin: MiddlewareHandler = ({ req }, next) => {
   requireSameOrigin(DASHBOARD, new URL(req.url), (name) => req.header(name));

@@ -12,7 +12,10 @@ const NO_TRANSACTION =
 const asking = new KeyedSingleFlight<Queryable, string | undefined>();
 
 async function idOf(tx: Queryable): Promise<string | undefined> {
-  const [row] = await rowsOf<{ id: string; sign?: RelaySign }>(tx, takeRelayCheck() ? ID_AND_RELAY_SIGN : TRANSACTION_ID);
+  const [row] = await rowsOf<{ id: string; sign?: RelaySign }>(
+    tx,
+    takeRelayCheck() ? ID_AND_RELAY_SIGN : TRANSACTION_ID,
+  );
   noteRelaySign(row?.sign);
   return row?.id;
 }

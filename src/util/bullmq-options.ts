@@ -1,5 +1,6 @@
 const RETRIES = 'Retries are set on the subscription, as retry: { attempts, base, cap }';
-const NO_CLEAN_UP = "Leave it out: handled messages are trimmed by the topic's history, and dead letters stay until purged";
+const NO_CLEAN_UP =
+  "Leave it out: handled messages are trimmed by the topic's history, and dead letters stay until purged";
 
 /** What to write in place of each of BullMQ's options, for someone who is moving from there. */
 export const BULLMQ_OPTIONS = new Map([

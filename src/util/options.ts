@@ -25,7 +25,8 @@ export function shape<R extends Readers>(readers: R): Reader<Read<R>> {
     const read: Record<string, unknown> = {};
     if (given === undefined) return read as Read<R>;
     // The value is not shown: it may be a URL with a password.
-    if (!isRecord(given)) throw new OptionError(`The options of ${where} must be an object, with any of: ${namesIn(readers)}`);
+    if (!isRecord(given))
+      throw new OptionError(`The options of ${where} must be an object, with any of: ${namesIn(readers)}`);
     for (const name of Object.keys(given)) {
       const reader = Object.hasOwn(readers, name) ? readers[name] : undefined;
       if (!reader) {

@@ -43,6 +43,18 @@ describe('a server of its own', () => {
     });
   });
 
+  test('refuses a request that came through a proxy, unless it has a token', async () => {
+    const headers = { 'x-forwarded-for': '192.0.2.1', ...bearer };
+    const [open, guarded] = [await openDashboard(redis), await openDashboard(redis, { token: TOKEN })];
+    for (const path of ['', 'api/overview']) {
+      expect(await ask(open.url + path, { headers })).toMatchObject({
+        status: 403,
+        body: { error: expect.stringContaining('ACKLINE_DASHBOARD_TOKEN') },
+      });
+      expect(await statusOf(guarded.url + path, { headers })).toBe(200);
+    }
+  });
+
   test('refuses requests from other sites, but lets a link open the page', async () => {
     const { bus, url } = await openDashboard(redis);
     await bury(bus, orders(1));

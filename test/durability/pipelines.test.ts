@@ -3,7 +3,7 @@ import { topic } from '../../src/index.js';
 import { findLoan } from '../../src/publish/shared-reserve.js';
 import { catalogOf } from '../../src/storage/catalog.js';
 import { commandsOf } from '../cost/support.js';
-import { drained, openBus, untilStats } from '../support/bus.js';
+import { openBus, untilStats } from '../support/bus.js';
 import { startChild, startRedis, until } from '../support/index.js';
 import { expectAllHandled, expectPipelineDrains, start } from './pipelines.js';
 import { fill, fillWithLarge, KB, kilobytes, large } from './traffic.js';

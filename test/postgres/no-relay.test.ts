@@ -6,7 +6,7 @@ import { usePostgres } from './setup.js';
 const { system } = usePostgres();
 
 test('a publisher warns if rows have waited and no relay has taken any', async (context) => {
-  const { db, bus } = await system(context, { relay: false });
+  const { db, bus } = await system(context);
   const warningsOfPublisher = async () => {
     const child = startChild(new URL('fixtures/publisher.mjs', import.meta.url), { args: [db.url] });
     expect(await child.exited).toMatchObject({ code: 0 });

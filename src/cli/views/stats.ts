@@ -3,6 +3,7 @@ import type { Findings, GroupStats, TopicStats, WorkerStats } from '../../index.
 import { describeBlocker } from '../../stats/blockers.js';
 import { describeStep } from '../../stats/clock-step.js';
 import { quoted } from '../../stats/tenants.js';
+import { describeUsage } from '../../stats/usage.js';
 import { counted, formatDuration, formatSize, SECOND } from '../../util/units.js';
 import { type Column, paragraphs, table, wrap } from '../terminal/layout.js';
 import { fromNow, number } from '../terminal/text.js';
@@ -36,14 +37,6 @@ const WORKER_COLUMNS: Column<Worker>[] = [
   figure('OVERDUE', (worker) => worker.overdue),
   figure('CONCURRENCY', (worker) => worker.concurrency),
 ];
-
-/** 'backlog 1.2mb, failures 40kb', without the kinds that take nothing. */
-const usageView = (usage: object): string =>
-  Object.entries(usage)
-    .filter(([, bytes]) => bytes > 0)
-    .sort(([, a], [, b]) => b - a)
-    .map(([kind, bytes]) => `${kind} ${formatSize(bytes)}`)
-    .join(', ');
 
 function groupNotes(group: Group): string[] {
   const { name, stalled, retryError, unreviewed, suspects, overdue, differing, openTenantBreakers, heldKeys } = group;
@@ -99,7 +92,9 @@ function storageView({ topic, usage }: TopicStats, groups: Group[]): string[] {
     { name: `Topic ${topic}`, usage },
     ...groups.map(({ name, usage }) => ({ name: `Group ${name}`, usage })),
   ];
-  return owners.flatMap(({ name, usage }) => (usageView(usage) ? wrap('', `${name} holds: ${usageView(usage)}`) : []));
+  return owners.flatMap(({ name, usage }) =>
+    describeUsage(usage) ? wrap('', `${name} holds: ${describeUsage(usage)}`) : [],
+  );
 }
 
 function foreignNotes({ foreignGroups }: TopicStats): string[] {
