@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { addActions } from './commands/actions.js';
 import { addCheck } from './commands/check.js';
@@ -27,10 +26,10 @@ import { addUpgrade } from './commands/upgrade.js';
 import { safeLines } from './terminal/text.js';
 
 /** Every command, in the order of `ackline --help`. */
-export function createProgram(): Command {
+export function createProgram(version: string): Command {
   const program = new Command('ackline')
     .description('Guaranteed message delivery on Redis Streams')
-    .version(createRequire(import.meta.url)('ackline/package.json').version)
+    .version(version)
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .configureOutput({ outputError: (message, write) => write(safeLines(message.replace(/^error:/, 'ackline:'))) });
 

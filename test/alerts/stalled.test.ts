@@ -197,7 +197,7 @@ describe.concurrent('a group that has work and is not moving says why', () => {
     await session.join({ suspects: undefined });
     const stalled = await until(
       async () => {
-        await session.beat({ suspects: undefined });
+        await session.heartbeat({ suspects: undefined });
         const { stalled } = (await bus.admin.stats(orders)).groups.billing;
         return stalled?.forMs > 10_000 && stalled;
       },

@@ -40,7 +40,7 @@ describe.concurrent('ackline erase', () => {
 
     expect((await erase('')).stderr).toContain('orders has an outbox. Name its database with --database');
     expect((await erase(' --no-database')).stderr).toContain('An outbox has the rows of 1 such message');
-    expect(await runner(redis)('erase orders --id none --yes --no-database')).toMatchObject({ code: 0 });
+    expect(await inProcess(redis)('erase orders --id none --yes --no-database')).toMatchObject({ code: 0 });
     expect((await erase(` --database ${await server().createDatabase()}`)).stderr).toContain('migrate');
     expect(await erase(` --database ${db.url}`)).toMatchObject({ code: 0, stdout: 'Erased 1 message.\n' });
     expect(await db.rows('SELECT key FROM ackline.outbox')).toEqual([{ key: 'k2' }]);

@@ -29,7 +29,7 @@ async function run(args: string[], input: string, env: object) {
   for (const name of inherited) vi.stubEnv(name, undefined);
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   try {
-    await createProgram()
+    await createProgram('0.0.0')
       .parseAsync(args, { from: 'user' })
       .catch((error) => error === EXITED || reportFailure(error));
     return { code: process.exitCode ?? 0, ...output };

@@ -30,8 +30,11 @@ describe.concurrent('a habit from BullMQ', () => {
     expect(await drained(bus, subject, 'g')).toMatchObject({ dead: 1, totals: { retried: 0 } });
   });
 
-  test('of asking for a status before the first job gets unknown for a declared group', async (context) => {
-    const { bus, subject, expect } = context;
+  test('of asking for a status before the first job gets unknown for a declared group', async ({
+    bus,
+    subject,
+    expect,
+  }) => {
     const declared = topic(subject, { groups: ['g'] });
 
     expect(await bus.status(declared, 'g', 'job-1')).toEqual({ state: 'unknown' });

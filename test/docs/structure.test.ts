@@ -31,6 +31,14 @@ test("imports point down the architecture page's table", () => {
   expect(upward).toEqual([]);
 });
 
+test('the architecture page names only files that exist', () => {
+  const page = readFileSync(join(src, '../docs/architecture.md'), 'utf8');
+  const named = Array.from(page.matchAll(/`([\w/-]+\.(?:ts|lua))`/g), ([, path]) => path);
+
+  expect(named.length).toBeGreaterThan(20);
+  expect(named.filter((path) => !files.includes(path))).toEqual([]);
+});
+
 test('no file imports itself by way of others', () => {
   const left = new Set(files);
   for (let removed = true; removed; ) {

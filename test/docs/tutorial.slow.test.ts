@@ -23,9 +23,9 @@ test('the tutorial works from its first command to its last', async () => {
   expect((await start(dead, env).ended).output).toContain('No exchange rate for CHF');
 
   const { page, see, follow } = await open(started[2]);
-  const labels = ['billing', 'order-2', 'Redrive', 'Actions'];
+  const labels = ['orders / billing', 'order-2', 'Redrive', 'Actions'];
   for (const label of labels) expect(textOf(PAGE)).toContain(`**${label}**`);
-  await follow('billing');
+  await follow('orders / billing');
   await see('No exchange rate for CHF');
   await follow('order-2');
   await see('billing.mjs');

@@ -51,7 +51,7 @@ describe.concurrent('a job and an operator', () => {
     await bus.publish(name, 1);
     await untilStats(bus, name, 'main', ({ onDeadPending }) => onDeadPending === 1);
     const [{ handle }] = await lettersOf(bus, name);
-    await expect(bus.admin.redriveCorrected(name, 'main', handle, { data: 2 })).rejects.toThrow('has yet to end');
+    await expect(bus.admin.redriveCorrected(name, 'main', handle, { data: 2 })).rejects.toThrow('has not finished');
     refund.open();
   });
 
