@@ -1,4 +1,4 @@
-// Usage: npx tsx bench/outbox-faults.ts [--rows 300000] [--topics 500] [snapshot] [topics]
+// Usage: npm run bench:outbox-faults -- [--rows 300000] [--topics 500] [snapshot] [topics]
 import { parseArgs } from 'node:util';
 import { connect } from '../dist/esm/index.js';
 import { outbox, startRelay } from '../dist/esm/postgres.js';

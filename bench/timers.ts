@@ -1,5 +1,5 @@
 // What it costs to replace and to cancel a timer, among few and among many.
-// Usage: npm run build && node scripts/setup.mjs redis postgres -- npx tsx bench/timers.ts
+// Usage: npm run bench:timers
 import pg from 'pg';
 import { connect } from '../dist/esm/index.js';
 import { migrate, outbox } from '../dist/esm/postgres.js';
