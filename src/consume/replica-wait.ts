@@ -1,66 +1,71 @@
-import { type Connection, LONGEST_BLOCK } from '../redis/connection.js';
+import type { Connection } from '../redis/connection.js';
 import { isUnknownCommand } from '../redis/errors.js';
-import { replicasOf } from '../redis/info.js';
+import { type Info, offsetOfReplicas, replicasOf } from '../redis/info.js';
 import type { Partition } from '../storage/partition.js';
-import { ON_PARTITION, Script } from '../storage/script.js';
+import { TOUCH } from '../storage/touch.js';
 import { ConnectionError, PermissionError } from '../util/errors.js';
+import { SingleFlight } from '../util/single-flight.js';
 import { SECOND } from '../util/units.js';
-import replicaWaitLua from './replica-wait.lua';
 
-const TOUCH = new Script<unknown>(ON_PARTITION, replicaWaitLua, 'touch');
-
+/** A server with no replica is asked again after this long, and not for every step. */
 const COUNT_GAP = SECOND;
 /** Sentinel promotes a replica before it tells clients, so one that has left may be the new primary for this long. */
 const LONGEST_FAILOVER = 5 * SECOND;
+/** The bus's publishes queue behind each `WAIT`, so it is short. */
+const WAIT_MS = 50;
 
-/** How many replicas of one server to wait for. */
-class ReplicaCount {
+/** Follows the replicas of one server, for all the partitions on it. */
+class ReplicaWatch {
   readonly #connection: Connection;
   readonly #hasSentinel: boolean;
-  #count: Promise<number> | undefined;
+  readonly #round = new SingleFlight<Info>();
+  /** Under Sentinel it starts at 1, since a replica may have been promoted just before the first look. */
+  #needed: number;
+  #droppedAt: number | undefined;
   #countedAt = -Infinity;
-  #highest = { count: 0, at: -Infinity };
 
   constructor(connection: Connection, hasSentinel: boolean) {
     this.#connection = connection;
     this.#hasSentinel = hasSentinel;
+    this.#needed = hasSentinel ? 1 : 0;
   }
 
-  read(): Promise<number> {
-    const now = performance.now();
-    if (!this.#count || now - this.#countedAt > COUNT_GAP) {
-      this.#countedAt = now;
-      this.#count = this.#ask(now);
+  /** Resolves once the replicas that answer have all that the server has written until now. */
+  async caughtUp(partition: Partition): Promise<void> {
+    if (this.#needed === 0 && performance.now() - this.#countedAt < COUNT_GAP) return;
+    let info = await this.#look();
+    const target = Number(info.master_repl_offset);
+    // A round may have begun before the write, so only the offsets that it ends with count as proof.
+    while (this.#needed > 0 && offsetOfReplicas(info, this.#needed) < target) {
+      info = await this.#round.run(() => this.#waitAndLook(partition));
     }
-    return this.#count;
   }
 
-  async #ask(now: number): Promise<number> {
-    const count = replicasOf(await this.#connection.info('replication')).filter((one) => one.isResponsive).length;
-    if (!this.#hasSentinel) return Math.min(count, 1);
-    // Any replica may be the one that Sentinel promotes, so all of them are waited for.
-    if (count >= this.#highest.count || now - this.#highest.at > LONGEST_FAILOVER) this.#highest = { count, at: now };
-    return this.#highest.count;
+  /** The `WAIT` makes replicas report at once. On the workers' own socket it would hold up their heartbeats. */
+  async #waitAndLook(partition: Partition): Promise<Info> {
+    const waiting = await partition.connection('publish');
+    if (waiting.runId !== this.#connection.runId) throw new ConnectionError('Redis has failed over');
+    await Promise.all([partition.call(waiting, TOUCH, {}), waiting.send('wait', this.#needed, WAIT_MS)]);
+    return this.#look();
+  }
+
+  async #look(): Promise<Info> {
+    const info = await this.#connection.info('replication');
+    const now = performance.now();
+    const answering = replicasOf(info).filter(({ isResponsive }) => isResponsive).length;
+    this.#countedAt = now;
+    // Any replica may be the one that Sentinel promotes, so there all of them are waited for.
+    if (this.#hasSentinel && answering < this.#needed) {
+      this.#droppedAt ??= now;
+      if (now - this.#droppedAt < LONGEST_FAILOVER) return info;
+    }
+    this.#droppedAt = undefined;
+    this.#needed = this.#hasSentinel ? answering : Math.min(answering, 1);
+    return info;
   }
 }
 
-const counts = new WeakMap<Connection, ReplicaCount>();
-
-async function isReplicated(partition: Partition, connection: Connection): Promise<boolean> {
-  const count = counts.get(connection) ?? new ReplicaCount(connection, partition.topic.redis.kind === 'sentinel');
-  counts.set(connection, count);
-  const replicas = await count.read();
-  if (replicas === 0) return true;
-
-  // A `WAIT` on the workers' own socket would hold up their heartbeats.
-  const waiting = await partition.connection('publish');
-  if (waiting.runId !== connection.runId) return false;
-  const [, reached] = await Promise.all([
-    partition.call(waiting, TOUCH, {}),
-    waiting.send('wait', replicas, LONGEST_BLOCK),
-  ]);
-  return Number(reached) >= replicas;
-}
+const watches = new WeakMap<Connection, ReplicaWatch>();
 
 /**
  * For a topic that requires no replica, such as one that only the outbox feeds. It resolves once what the server with
@@ -69,12 +74,11 @@ async function isReplicated(partition: Partition, connection: Connection): Promi
  */
 export async function waitForAnyReplica(partition: Partition, runId: string): Promise<void> {
   const connection = await partition.connection();
-  const isDone =
-    connection.runId === runId &&
-    (await isReplicated(partition, connection).catch((error) => {
-      // A server that blocks `WAIT` or `INFO` will never answer, and the topic's level does not depend on it.
-      if (error instanceof PermissionError || isUnknownCommand(error)) return true;
-      throw error;
-    }));
-  if (!isDone) throw new ConnectionError('The write has not reached a replica');
+  if (connection.runId !== runId) throw new ConnectionError('Redis has failed over');
+  const watch = watches.get(connection) ?? new ReplicaWatch(connection, partition.topic.redis.kind === 'sentinel');
+  watches.set(connection, watch);
+  await watch.caughtUp(partition).catch((error) => {
+    // A server that blocks `WAIT` or `INFO` will never answer, and the topic's level does not depend on it.
+    if (!(error instanceof PermissionError || isUnknownCommand(error))) throw error;
+  });
 }

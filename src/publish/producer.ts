@@ -1,6 +1,6 @@
 import type { DueWatcher } from '../maintenance/due-watcher.js';
 import type { Reserve } from '../maintenance/trim.js';
-import { tooFewReplicas } from '../redis/durability.js';
+import { unreplicated } from '../redis/durability.js';
 import { isOutOfMemory, isTransient } from '../redis/errors.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
@@ -64,7 +64,8 @@ export class Producer {
 
   /** Why the messages are waiting, if they are. */
   get holdup(): AcklineError | undefined {
-    return this.#holdup ?? this.#shortage;
+    const late = this.#batches.length > 0 && this.#route?.connection.lateReplicas;
+    return late ? unreplicated(late) : (this.#holdup ?? this.#shortage);
   }
 
   /** Whether it has nothing to write. */
@@ -225,7 +226,7 @@ export class Producer {
     } else if (setback.status === 'unreplicated') {
       // Under Sentinel, WAIT asks for every replica that answers, which can be more than the level needs.
       const asked = Math.max(replicas, connection.trustedReplicas?.count ?? 0);
-      this.#holdup = tooFewReplicas(asked, 'the write has not reached that many');
+      this.#holdup = unreplicated(asked);
       this.#partition.replicas = replicas;
       this.#partition.topic.redis.dropConnection(connection);
     }

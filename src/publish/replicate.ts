@@ -1,12 +1,9 @@
-import { rulesOutFailover, tooFewReplicas } from '../redis/durability.js';
+import { rulesOutFailover, unreplicated } from '../redis/durability.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
-import { ON_PARTITION, Script } from '../storage/script.js';
+import { TOUCH } from '../storage/touch.js';
 import { ConnectionError } from '../util/errors.js';
-import replicateLua from './replicate.lua';
 import { findRoute } from './route.js';
-
-const TOUCH = new Script<unknown>(ON_PARTITION, replicateLua, 'touch');
 
 /**
  * Resolves once all that a server has written, by any socket, has reached so many replicas. It waits on the socket of
@@ -21,5 +18,5 @@ export async function replicate(
   const { connection } = await findRoute(partition, rulesOutFailover(catalog.durability) ? 'replica' : { replicas });
   if (connection.runId !== runId) throw new ConnectionError('Redis has failed over');
   const [, isReplicated] = await Promise.all([partition.call(connection, TOUCH, {}), connection.replicated(replicas)]);
-  if (!isReplicated) throw tooFewReplicas(replicas, 'the write has not reached that many');
+  if (!isReplicated) throw unreplicated(replicas);
 }

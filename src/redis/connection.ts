@@ -13,6 +13,7 @@ import {
   translate,
 } from './errors.js';
 import { type Info, parseInfo, replicaSetVersion } from './info.js';
+import { replicasCatchUp } from './lagging-replicas.js';
 import type { ClientOptions } from './options.js';
 import { RenewablePassword } from './password.js';
 import { guardSentinelSockets, unrefFailoverDetector } from './sentinel-sockets.js';
@@ -69,6 +70,8 @@ export class Connection {
   alive = true;
   /** Under Sentinel, the replicas as they were when a failover was last ruled out. Every `WAIT` asks for that many. */
   trustedReplicas: { count: number; version: string } | undefined;
+  /** How many replicas the last `WAIT` asked for in vain, until they have caught up. */
+  lateReplicas: number | undefined;
   /** Whether it is to stay open however long it is idle. */
   isKept = (): boolean => false;
   readonly clock = new ServerClock(() => this.send('time'));
@@ -312,11 +315,17 @@ export class Connection {
   async #wait(needed: number): Promise<boolean> {
     const trusted = this.trustedReplicas;
     const replicas = Math.max(needed, trusted?.count ?? 0);
-    const [reached, isSameSet] = await Promise.all([
-      this.send('wait', replicas, LONGEST_BLOCK).catch(explainBlockedWait),
-      !trusted || this.info('stats', 'replication').then((info) => replicaSetVersion(info) === trusted.version),
-    ]);
-    return Number(reached) >= replicas && isSameSet;
+    const isSameSet = async (): Promise<boolean> =>
+      !trusted || replicaSetVersion(await this.info('stats', 'replication')) === trusted.version;
+    const waiting = this.send('wait', replicas, LONGEST_BLOCK).catch(explainBlockedWait);
+    const [reached, isTrusted] = await Promise.all([waiting, isSameSet()]);
+    if (!isTrusted) return false;
+    if (Number(reached) < replicas) {
+      this.lateReplicas = replicas;
+      if (!(await replicasCatchUp(replicas, () => this.info('replication'))) || !(await isSameSet())) return false;
+    }
+    this.lateReplicas = undefined;
+    return true;
   }
 
   readonly #giveUp = (): never => {

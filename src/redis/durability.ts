@@ -140,3 +140,6 @@ export function tooFewReplicas(needed: number, problem: string): DurabilityError
       "if this Redis now stands alone, connect with durability: 'fsync'.",
   );
 }
+
+export const unreplicated = (needed: number): DurabilityError =>
+  tooFewReplicas(needed, 'the write has not reached that many');

@@ -12,6 +12,8 @@ export function parsePairs(reply: string[]): Partial<Record<string, string>> {
 
 export interface Replica {
   address: string;
+  /** How far it has acknowledged the primary's writes. */
+  offset: number;
   /** Whether it has yet to acknowledge any write, as is the case while it loads a full copy. */
   isLoading: boolean;
   /** Whether it can confirm a write: it is not loading, and has answered in the last seconds. */
@@ -23,14 +25,22 @@ export function replicasOf(info: Info): Replica[] {
   return Object.entries(info)
     .filter(([name, value]) => /^slave\d+$/.test(name) && value?.includes('=online'))
     .map(([, value = '']) => {
+      const offset = Number(/offset=(\d+)/.exec(value)?.[1]);
       // A replica keeps its link alive while it loads, so its lag looks healthy and only its offset tells.
-      const isLoading = /offset=0\b/.test(value) && Number(info.master_repl_offset) > 0;
+      const isLoading = offset === 0 && Number(info.master_repl_offset) > 0;
       return {
         address: value.replace(/^ip=(.*?),port=(\d+).*/, '$1:$2'),
+        offset,
         isLoading,
         isResponsive: !isLoading && /lag=[0-2]\b/.test(value),
       };
     });
+}
+
+/** The offset that at least so many replicas have reached, or -1 if the server is not a primary with that many. */
+export function offsetOfReplicas(info: Info, count: number): number {
+  const offsets = info.role === 'master' ? replicasOf(info).map(({ offset }) => offset) : [];
+  return offsets.sort((a, b) => b - a)[count - 1] ?? -1;
 }
 
 /**

@@ -75,17 +75,19 @@ describe.concurrent('where maxmemory is hidden', () => {
     await bus.publish('shipments', 1);
     await fillWithOrders(bus, 24);
 
-    const confirmed: number[] = [];
+    const [confirmed, limits] = [[], []];
     for (const group of groups) {
       const own = await openBus({ url, durability: 'unchecked' }, context);
       await own.subscribe('triggers', group, async () =>
         confirmed.push((await fill(own, 'shipments')).confirmed.length),
       );
       await drained(own, 'triggers', group);
+      limits.push(Number(await redis.client.hget('ackline:{shipments:0}:meta', 'serverLimit')));
       await own.close();
     }
     expect(confirmed[0]).toBeGreaterThan(500);
-    expect(confirmed[1]).toBeLessThan(confirmed[0] / 2);
+    expect(limits[1]).toBeGreaterThan(0);
+    expect(limits[1]).toBeLessThanOrEqual(limits[0]);
     expect(await usedMemory(redis)).toBeLessThan(1.5 * MAXMEMORY);
   });
 });

@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, test } from 'vitest';
+import { topic } from '../../src/index.js';
+import { drained, openBus, untilStats } from '../support/bus.js';
+import { startReplicated, startSentinel, until } from '../support/index.js';
+
+/** Like the relay, this sets no replica level. */
+const openFeeder = (url: string, context) => openBus({ url, durability: 'unchecked' }, context);
+
+describe.concurrent('a replica that is steadily over a second behind', () => {
+  async function startLagging(context) {
+    const set = await startReplicated({ persistence: 'none' });
+    context.onTestFinished(() => set.stop());
+    set.link().latency = 700;
+    return set;
+  }
+
+  test('confirms a publish once it has the message, and then a step', async (context) => {
+    const set = await startLagging(context);
+    const bus = await openBus({ url: set.url }, context);
+    await bus.subscribe('orders', 'main', ({ step }) => step('a', () => 1));
+
+    await bus.publish('orders', 1);
+
+    context.expect(await set.replicas[0].client.xlen('ackline:{orders:0}:log')).toBe(1);
+    context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
+  });
+
+  test('lets steps and onDead go on where only the outbox feeds the topic', async (context) => {
+    const set = await startLagging(context);
+    const [bus, undone] = [await openBus({ url: set.url }, context), []];
+    const chargeAndFail = ({ step }) => step('charge', () => 1).then(() => Promise.reject(new Error('No stock')));
+    const onDead = ({ steps }) => undone.push(steps);
+    await bus.subscribe('orders', 'main', chargeAndFail, { retry: { attempts: 1 }, onDead });
+
+    await (await openFeeder(set.url, context)).publish('orders', 1);
+
+    context.expect(await until(() => undone[0], 'onDead')).toEqual({ charge: 1 });
+  });
+});
+
+describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', () => {
+  test("the steps of many partitions that wait for a lost replica do not hold up the bus's publishes", async (context) => {
+    await using set = await startSentinel({ persistence: 'none', replicas: 2 });
+    const [bus, orders] = [await openBus(set.connection, context), topic('orders', { partitions: 64 })];
+    let started = 0;
+    const handler = async ({ step }) => {
+      await step('a', () => 1);
+      started++;
+      await until(() => !set.servers[2].running, 'the replica to be lost');
+      await step('b', () => 1);
+    };
+    await bus.subscribe(orders, 'main', handler, { concurrency: 64 });
+    const items = Array.from({ length: 64 }, (_, n) => ({ data: n, key: `k${n}` }));
+    await (await openFeeder(set.servers[0].url, context)).publishMany(orders, items);
+    await until(() => started === 64, 'every job to start');
+    await set.servers[0].client.config('RESETSTAT');
+
+    await set.servers[2].kill();
+    await until(async () => (await set.servers[0].info('commandstats')).cmdstat_wait, 'a WAIT');
+
+    // A WAIT of a second for each partition would outlast this publish.
+    await bus.publish('other', 1, { timeout: '20s' });
+    context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 64 });
+  });
+
+  test('a step that ends during a planned failover, after a quiet spell, is not lost with the old primary', async (context) => {
+    await using set = await startSentinel({ persistence: 'none' });
+    const bus = await openBus(set.connection, context);
+    const [old, replica] = set.servers;
+    let runs = 0;
+    let storedOn = [];
+    await bus.subscribe('orders', 'main', async ({ step }) => {
+      await step('a', () => 1);
+      await step('b', async () => {
+        if (runs++ > 0) return;
+        // Longer than the time for which a replica that has left is still waited for.
+        await sleep(5500);
+        await set.startFailover();
+        await until(async () => (await old.info('replication')).connected_slaves === '0', 'the promotion');
+      });
+      storedOn = await replica.client.hvals('ackline:{orders:0}:jobs:main');
+    });
+
+    await (await openFeeder(old.url, context)).publish('orders', 1);
+    await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 1);
+
+    context.expect(storedOn.join()).toContain('"b"');
+  });
+});
