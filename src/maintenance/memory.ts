@@ -15,7 +15,7 @@ export interface Memory {
   overhead: number;
 }
 
-/** Topics' sizes are estimates. If some of their bytes were taken for a cache's, no room would be kept for handlers. */
+/** Topics' sizes are estimates. If some of their bytes were taken for a cache's, there would be no reserve. */
 const SIZE_MARGIN = 1.25;
 /** Without this bound, a few small locks beside one large key that never expires would pass for a cache. */
 const LARGEST_EVICTABLE_SIZE = MB;

@@ -35,7 +35,7 @@ function topicFull(own: PartitionUsage): BackpressureError {
   const name = `"${topic.name}"${(topic.listing.settings.partitions ?? 1) > 1 ? ` (partition ${index})` : ''}`;
   return new BackpressureError(
     `Topic ${name} is full, at ${formatSize(own.usedBytes)} of ${formatSize(own.maxBytes)}, of which the last tenth ` +
-      `is kept for handlers. ${describeLargestUse([own])}. Or raise maxBytes.`,
+      `is reserved for handlers. ${describeLargestUse([own])}. Or raise maxBytes.`,
   );
 }
 

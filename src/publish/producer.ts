@@ -46,7 +46,7 @@ export class Producer {
   #holdup: AcklineError | undefined;
   /** Why there was no room, until the last of the messages that waited for it is confirmed. */
   #shortage: BackpressureError | undefined;
-  /** Redis has refused a batch that could use the room kept for handlers. */
+  /** Redis has refused a batch that could use the reserve. */
   #isReserveFull = false;
   #loanExpires = 0;
   /** How many tries have failed since the last confirm. It sets the back-off. */

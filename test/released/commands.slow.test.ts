@@ -77,7 +77,7 @@ test('help, stats, find, tail and doctor', async () => {
   await withLetters('seen');
   expect(await ackline('help stats')).toContain('--watch');
   const table = await ackline('stats');
-  for (const heading of ['WAITING', 'WORKERS', 'ACTIVE', 'OLDEST', 'RETRY', 'DEAD', 'DISCARD']) {
+  for (const heading of ['WAITING', 'WORKERS', 'RUNNING', 'OLDEST', 'RETRYING', 'DEAD', 'DISCARD']) {
     expect.soft(table).toContain(heading);
   }
   expect(await ackline('stats seen')).toContain('billing');
