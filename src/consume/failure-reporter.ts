@@ -22,7 +22,8 @@ export class FailureReporter {
     const fields: Record<string, unknown> = { topic, group, id: envelope.id, attempt, error: `${name}: ${message}` };
     if ('thrown' in outcome) {
       const { thrown } = outcome;
-      fields.err = err ?? toLoggedError(thrown);
+      // In a flood of failures most lines are dropped unread, and the copy is costly.
+      Object.defineProperty(fields, 'err', { enumerable: true, get: () => err ?? toLoggedError(thrown) });
       const run: FailedRun = { thrown, envelope, attempt, source: 'handler', outcome: outcome.kind };
       if (outcome.kind === 'retry') run.delayMs = outcome.delay;
       else run.reason = outcome.reason;

@@ -9,10 +9,12 @@ import { SECOND } from '../util/units.js';
 
 /** A server with no replica is asked again after this long, and not for every step. */
 const COUNT_GAP = SECOND;
-/** Sentinel promotes a replica before it tells clients, so one that has left may be the new primary for this long. */
-const LONGEST_FAILOVER = 5 * SECOND;
+/** A replica that has left may be the new primary, and the old one takes this long to learn of it. */
+const LONGEST_FAILOVER = { sentinel: 5 * SECOND, other: SECOND };
 /** The bus's publishes queue behind each `WAIT`, so it is short. */
 const WAIT_MS = 50;
+
+const failedOver = (): ConnectionError => new ConnectionError('Redis has failed over');
 
 /** Follows the replicas of one server, for all the partitions on it. */
 class ReplicaWatch {
@@ -33,33 +35,40 @@ class ReplicaWatch {
   /** Resolves once the replicas that answer have all that the server has written until now. */
   async caughtUp(partition: Partition): Promise<void> {
     if (this.#needed === 0 && performance.now() - this.#countedAt < COUNT_GAP) return;
-    let info = await this.#look();
-    const target = Number(info.master_repl_offset);
+    const before = this.#needed;
+    const first = await this.#look();
+    const needed = Math.max(before, this.#needed);
+    // If a service hides the offsets, this is NaN and nothing is waited for.
+    const target = Number(first.master_repl_offset);
     // A round may have begun before the write, so only the offsets that it ends with count as proof.
-    while (this.#needed > 0 && offsetOfReplicas(info, this.#needed) < target) {
+    for (let info = first; needed > 0 && offsetOfReplicas(info, needed) < target; ) {
+      // Writing again shows whether this server is still the primary.
+      if (this.#needed < needed) throw new ConnectionError('A replica has left before it had the write');
       info = await this.#round.run(() => this.#waitAndLook(partition));
+      if (info.master_replid !== first.master_replid) throw failedOver();
     }
   }
 
   /** The `WAIT` makes replicas report at once. On the workers' own socket it would hold up their heartbeats. */
   async #waitAndLook(partition: Partition): Promise<Info> {
     const waiting = await partition.connection('publish');
-    if (waiting.runId !== this.#connection.runId) throw new ConnectionError('Redis has failed over');
+    if (waiting.runId !== this.#connection.runId) throw failedOver();
     await Promise.all([partition.call(waiting, TOUCH, {}), waiting.send('wait', this.#needed, WAIT_MS)]);
     return this.#look();
   }
 
   async #look(): Promise<Info> {
     const info = await this.#connection.info('replication');
+    if (info.role === 'slave') throw failedOver();
     const now = performance.now();
     const answering = replicasOf(info).filter(({ isResponsive }) => isResponsive).length;
     this.#countedAt = now;
-    // Any replica may be the one that Sentinel promotes, so there all of them are waited for.
-    if (this.#hasSentinel && answering < this.#needed) {
+    if (answering < this.#needed) {
       this.#droppedAt ??= now;
-      if (now - this.#droppedAt < LONGEST_FAILOVER) return info;
+      if (now - this.#droppedAt < LONGEST_FAILOVER[this.#hasSentinel ? 'sentinel' : 'other']) return info;
     }
     this.#droppedAt = undefined;
+    // Any replica may be the one that Sentinel promotes, so there all of them are waited for.
     this.#needed = this.#hasSentinel ? answering : Math.min(answering, 1);
     return info;
   }
@@ -74,7 +83,7 @@ const watches = new WeakMap<Connection, ReplicaWatch>();
  */
 export async function waitForAnyReplica(partition: Partition, runId: string): Promise<void> {
   const connection = await partition.connection();
-  if (connection.runId !== runId) throw new ConnectionError('Redis has failed over');
+  if (connection.runId !== runId) throw failedOver();
   const watch = watches.get(connection) ?? new ReplicaWatch(connection, partition.topic.redis.kind === 'sentinel');
   watches.set(connection, watch);
   await watch.caughtUp(partition).catch((error) => {

@@ -64,8 +64,7 @@ export class Producer {
 
   /** Why the messages are waiting, if they are. */
   get holdup(): AcklineError | undefined {
-    const late = this.#batches.length > 0 && this.#route?.connection.lateReplicas;
-    return late ? unreplicated(late) : (this.#holdup ?? this.#shortage);
+    return this.#holdup ?? this.#shortage;
   }
 
   /** Whether it has nothing to write. */

@@ -13,7 +13,7 @@ import {
   translate,
 } from './errors.js';
 import { type Info, parseInfo, replicaSetVersion } from './info.js';
-import { replicasCatchUp } from './lagging-replicas.js';
+import { laggingServers, replicasCatchUp } from './lagging-replicas.js';
 import type { ClientOptions } from './options.js';
 import { RenewablePassword } from './password.js';
 import { guardSentinelSockets, unrefFailoverDetector } from './sentinel-sockets.js';
@@ -70,8 +70,6 @@ export class Connection {
   alive = true;
   /** Under Sentinel, the replicas as they were when a failover was last ruled out. Every `WAIT` asks for that many. */
   trustedReplicas: { count: number; version: string } | undefined;
-  /** How many replicas the last `WAIT` asked for in vain, until they have caught up. */
-  lateReplicas: number | undefined;
   /** Whether it is to stay open however long it is idle. */
   isKept = (): boolean => false;
   readonly clock = new ServerClock(() => this.send('time'));
@@ -315,17 +313,17 @@ export class Connection {
   async #wait(needed: number): Promise<boolean> {
     const trusted = this.trustedReplicas;
     const replicas = Math.max(needed, trusted?.count ?? 0);
-    const isSameSet = async (): Promise<boolean> =>
-      !trusted || replicaSetVersion(await this.info('stats', 'replication')) === trusted.version;
-    const waiting = this.send('wait', replicas, LONGEST_BLOCK).catch(explainBlockedWait);
-    const [reached, isTrusted] = await Promise.all([waiting, isSameSet()]);
-    if (!isTrusted) return false;
-    if (Number(reached) < replicas) {
-      this.lateReplicas = replicas;
-      if (!(await replicasCatchUp(replicas, () => this.info('replication'))) || !(await isSameSet())) return false;
-    }
-    this.lateReplicas = undefined;
-    return true;
+    const readInfo = (): Promise<Info> => this.info('stats', 'replication');
+    const isSameSet = (info: Info): boolean => !trusted || replicaSetVersion(info) === trusted.version;
+    if (laggingServers.has(this.runId)) return replicasCatchUp(this.runId, replicas, readInfo, isSameSet);
+
+    const [reached, isTrusted] = await Promise.all([
+      this.send('wait', replicas, LONGEST_BLOCK).catch(explainBlockedWait),
+      !trusted || readInfo().then(isSameSet),
+    ]);
+    if (Number(reached) >= replicas) return isTrusted;
+    if (isTrusted) laggingServers.add(this.runId);
+    return false;
   }
 
   readonly #giveUp = (): never => {

@@ -37,9 +37,9 @@ export function replicasOf(info: Info): Replica[] {
     });
 }
 
-/** The offset that at least so many replicas have reached, or -1 if the server is not a primary with that many. */
+/** The offset that at least so many replicas have reached, or -1 if the server does not have that many. */
 export function offsetOfReplicas(info: Info, count: number): number {
-  const offsets = info.role === 'master' ? replicasOf(info).map(({ offset }) => offset) : [];
+  const offsets = info.role === 'slave' ? [] : replicasOf(info).map(({ offset }) => offset);
   return offsets.sort((a, b) => b - a)[count - 1] ?? -1;
 }
 

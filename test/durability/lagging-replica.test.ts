@@ -26,6 +26,21 @@ describe.concurrent('a replica that is steadily over a second behind', () => {
     context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
   });
 
+  test('confirms the publishes of many partitions, and is asked by WAIT again once it has caught up', async (context) => {
+    const set = await startLagging(context);
+    const [bus, orders] = [await openBus({ url: set.url }, context), topic('orders', { partitions: 64 })];
+    const publishes = [];
+    // Each comes in a turn of its own, and so would get a WAIT of its own.
+    for (let n = 0; n < 64; n++) await sleep(5, publishes.push(bus.publish(orders, n, { key: `k${n}` })));
+    context.expect(await Promise.all(publishes)).toHaveLength(64);
+
+    set.link().latency = 0;
+    await set.primary.client.config('RESETSTAT');
+    const usesWait = async () =>
+      (await bus.publish(orders, 0)) && (await set.primary.info('commandstats')).cmdstat_wait;
+    await until(usesWait, 'a publish that is confirmed by WAIT');
+  });
+
   test('lets steps and onDead go on where only the outbox feeds the topic', async (context) => {
     const set = await startLagging(context);
     const [bus, undone] = [await openBus({ url: set.url }, context), []];
@@ -37,6 +52,26 @@ describe.concurrent('a replica that is steadily over a second behind', () => {
 
     context.expect(await until(() => undone[0], 'onDead')).toEqual({ charge: 1 });
   });
+});
+
+test('a step is not confirmed by a primary that has been demoted meanwhile', async (context) => {
+  await using set = await startReplicated({ persistence: 'none' });
+  const bus = await openBus({ url: set.url }, context);
+  let isStored = false;
+  await bus.subscribe('orders', 'main', async ({ step }) => {
+    await step('a', () => set.link().stall());
+    isStored = true;
+  });
+  await (await openFeeder(set.url, context)).publish('orders', 1);
+  await until(async () => (await set.primary.info('commandstats')).cmdstat_wait, 'a WAIT');
+
+  await Promise.all([
+    set.replicas[0].client.replicaof('no', 'one'),
+    set.primary.client.replicaof('127.0.0.1', set.replicas[0].port),
+  ]);
+
+  await until(() => !bus.health().ok, 'the worker to notice');
+  context.expect(isStored).toBe(false);
 });
 
 describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', () => {

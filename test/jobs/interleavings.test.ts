@@ -64,7 +64,7 @@ describe.concurrent('steps', () => {
       throw new DeadLetter('The carrier said no');
     };
     await bus.subscribe('orders', 'main', dies, { onDead: () => events.push('refund'), lease: '1s' });
-    const waits = async () => Number(/calls=(\d+)/.exec((await set.primary.info('commandstats')).cmdstat_wait)[1]);
+    const waits = () => replicaWaits(set.primary);
     await untilStats(bus, 'orders', 'main', ({ dead }) => dead === 1);
     const before = await waits();
     await until(async () => events.includes('refund') || (await waits()) > before + 1, 'onDead to run or to wait');
