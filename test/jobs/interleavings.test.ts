@@ -7,6 +7,7 @@ import { busOn, gate, QUICK, startVolatileRedis, useRedis } from '../failure/sup
 import { failureOf } from '../jobs/support.js';
 import { drained, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startProxy, startReplicated, until } from '../support/index.js';
+import { untilWaitedTwice } from './support.js';
 
 const shared = useRedis();
 
@@ -64,10 +65,8 @@ describe.concurrent('steps', () => {
       throw new DeadLetter('The carrier said no');
     };
     await bus.subscribe('orders', 'main', dies, { onDead: () => events.push('refund'), lease: '1s' });
-    const waits = () => replicaWaits(set.primary);
     await untilStats(bus, 'orders', 'main', ({ dead }) => dead === 1);
-    const before = await waits();
-    await until(async () => events.includes('refund') || (await waits()) > before + 1, 'onDead to run or to wait');
+    await untilWaitedTwice(set.primary, () => events.includes('refund'));
     await bus.close({ timeout: 200 });
 
     const old = set.primary;

@@ -6,7 +6,7 @@ import { catalogOf } from '../../src/storage/catalog.js';
 import { busOn, gate, numbered, QUICK, range, useRedis } from '../failure/support.js';
 import { collect, drained, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startProxy, startReplicated, startSentinel, until } from '../support/index.js';
-import { failureOf, jobProcesses, replicaWaits } from './support.js';
+import { failureOf, jobProcesses, untilWaitedTwice } from './support.js';
 
 const shared = useRedis();
 
@@ -228,8 +228,7 @@ describe.concurrent('steps and checkpoints', () => {
     await worker.subscribe('orders', 'main', ({ step }) =>
       step('a', () => events.push('ran')).then(() => events.push('done')),
     );
-    const before = await replicaWaits(set.primary);
-    await until(async () => events.includes('done') || (await replicaWaits(set.primary)) > before + 1, 'a second wait');
+    await untilWaitedTwice(set.primary, () => events.includes('done'));
     expect(events).toEqual(['ran']);
     set.replicas[0].thaw();
     await drained(bus, 'orders', 'main');

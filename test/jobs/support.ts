@@ -28,3 +28,11 @@ export const failureOf = (promise: Promise<unknown>) =>
     (value) => Promise.reject(new Error(`It resolved with ${JSON.stringify(value)}`)),
     (error) => error,
   );
+
+/** Waits until a worker of `orders` has tried twice more to reach the replicas, or `hasGoneOn` says that it gave up. */
+export async function untilWaitedTwice(primary, hasGoneOn: () => boolean) {
+  // Each try begins with a write that takes a new serial number.
+  const serials = new Set();
+  const look = async () => serials.add(await primary.client.hget('ackline:{orders:0}:meta', 'serial')).size > 2;
+  await until(async () => hasGoneOn() || (await look()), 'two waits for replicas');
+}
