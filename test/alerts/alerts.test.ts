@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { DeadLetter, Discard, OptionError, topic, Unavailable } from '../../src/index.js';
 import { writeOutboxReport } from '../../src/stats/outbox-report.js';
@@ -162,11 +163,12 @@ describe.concurrent('each alert fires, says what to do, and resolves', () => {
 
   test('a handler that hangs is named as the cause of an old message', async (context) => {
     const bus = await open(context);
-    await bus.subscribe(orders, 'billing', () => until(() => bus.events.length > 0, 'the alert'));
+    await bus.subscribe(orders, 'billing', ({ signal }) => once(signal, 'abort'));
     await bus.publish(orders, {});
-    await untilStats(bus, orders, 'billing', (stats) => stats.inFlight === 1);
+    await untilStats(bus, orders, 'billing', (stats) => stats.inFlight === 1 && stats.oldestAgeMs > 1);
     await bus.admin.setThresholds({ oldestAge: 1 });
-    expect((await untilEvent(bus.events, 'firing', 'oldest-age')).action).toContain('hangs');
+    // The monitor may have read its stats before the handler started, so the rules are evaluated here and now.
+    expect((await bus.admin.alerts()).find(({ kind }) => kind === 'oldest-age').action).toContain('hangs');
   });
 
   test('entries that another client removed, for as long as dataLoss says', async (context) => {
