@@ -135,7 +135,7 @@ describe('an action takes what was picked, once', () => {
     await press('Purge…');
     await page.getByLabel('Type 2 to confirm').fill('2');
     await press('Purge 2');
-    await see('58 dead letters');
+    await see('Purged 2 of 2');
     expect(await billingStats(bus)).toMatchObject({ dead: 58, unreviewed: 58 });
   });
 
