@@ -55,13 +55,13 @@ local function take_newest(opened)
   for i, ref in ipairs(Queue.ready_from(first)) do
     if Entry.before(newest, ref) then newest, found = ref, first + i - 1 end
   end
-  return found and add('newest', Queue.take_ready_at(found))
+  return found and add('newest', Queue.take_ready_at(found, STEP))
 end
 
 local function take_ready()
   if state.inLanes > 0 then return require('queue.tenants.serve').probe('backlog') end
   local place, ready = Breaker.place_of_probe(state.probes), Queue.ready()
-  if ready > 0 then add('backlog', Queue.take_ready_at(math.floor(place * ready))) end
+  if ready > 0 then add('backlog', Queue.take_ready_at(math.floor(place * ready), STEP)) end
   return ready > 0
 end
 

@@ -69,11 +69,14 @@ function Queue.ready_from(index)
   return call('LRANGE', keys.ready, index, -1)
 end
 
--- Takes the ready ref at an index. The last one fills its place, since closing the gap would mean searching the list.
-function Queue.take_ready_at(index)
-  local ref, last = call('LRANGE', keys.ready, index, index)[1], call('LRANGE', keys.ready, -1, -1)[1]
-  call('LSET', keys.ready, index, last)
-  call('LTRIM', keys.ready, 0, -2)
+-- Takes the ready ref at an index. A list cannot close a gap cheaply, so a later ref fills it. That is never one of the
+-- last `kept`, where a probe looks for the newest.
+function Queue.take_ready_at(index, kept)
+  local ref = call('LRANGE', keys.ready, index, index)[1]
+  local tail = call('LRANGE', keys.ready, math.max(index, ready - kept - 1), -1)
+  call('LSET', keys.ready, index, tail[1])
+  call('LTRIM', keys.ready, 0, -#tail - 1)
+  if #tail > 1 then call('RPUSH', keys.ready, unpack(tail, 2)) end
   ready = ready - 1
   return ref
 end

@@ -28,6 +28,14 @@ describe.concurrent('while the breaker is open', () => {
     expect(await untilStats(bus, orders, 'main', ({ handled }) => handled === 20, 30_000)).toMatchObject({ dead: 0 });
   });
 
+  it('a probe from the backlog leaves the newest messages where the next probe looks for them', async (context) => {
+    const [bus, name] = [await shared.bus(context), uniqueName()];
+    await bus.publishMany(name, numbered(5004));
+    // Each healthy message is slow, so that probes from the backlog go out while it runs.
+    await bus.subscribe(name, 'main', ({ data }) => (data < 5000 ? down() : sleep(900)));
+    await untilStats(bus, name, 'main', ({ handled }) => handled === 4, 30_000);
+  });
+
   it('probes come from all over the backlog, not only from its ends', async (context) => {
     const [bus, name] = [await shared.bus(context), uniqueName()];
     await bus.publishMany(name, numbered(3000));

@@ -61,13 +61,16 @@ describe.concurrent('a commit wakes', () => {
 
   test('each of several relays, which send a row once and in order, and the one that is left', async (context) => {
     const parts = await system(context);
-    const { seen, relays, deliver } = await startBlind(parts, context, { count: 3 });
+    const { seen, relays } = await startBlind(parts, context, { count: 3 });
     for (const n of range(20)) await parts.db.publish(orders, n, { key: `k${n % 5}` });
     await parts.db.untilStates({ delivered: 21 });
     await Promise.all(relays.slice(0, 2).map((relay) => relay.close()));
     await untilListeners(parts.db, 1);
-    await deliver(20);
-    context.expect(byKey(seen)).toEqual(byKey(range(21)));
+    // Just after racing the others, it may leave one hint to the poll, which is blind here. So more rows follow.
+    let next = 20;
+    const publishNext = () => parts.db.publish(orders, next, { key: `k${next++ % 5}` });
+    await until(async () => seen.includes(20) || !(await publishNext()), 'row 20', { interval: 500 });
+    context.expect(byKey(seen.filter((n) => n <= 20))).toEqual(byKey(range(21)));
   });
 
   test('a relay whose checkpoints another has moved meanwhile', async (context) => {
