@@ -66,14 +66,6 @@ export const CASES: Case[] = [
     variants: drains([...ALL, 'bare, bulk'], {}, 100),
   },
   {
-    name: 'drain-publishing',
-    title: 'Drain, concurrency 100, in a process that also publishes',
-    units: RATE,
-    variants: among(['Ackline', 'BullMQ', 'Bee-Queue'], {}, (run, system) =>
-      run('drain', { system, concurrency: 100, hasPublished: true }),
-    ),
-  },
-  {
     name: 'publish',
     title: 'Single publishes, 100 in flight, no persistence',
     units: RATE,

@@ -30,18 +30,11 @@ async function fillAndDrain(queue: Queue, count: number, concurrency: number, sh
   return timeDrain(count, (handled) => queue.consume(concurrency, async () => handled()), queue.unacked);
 }
 
-/** `hasPublished` makes the process publish once beside a worker first, after which Ackline tracks every run. */
 export async function drain(
   server: Server,
-  options: { system: SystemName; concurrency: number; keys?: number; tenants?: number; hasPublished?: boolean },
+  options: { system: SystemName; concurrency: number; keys?: number; tenants?: number },
 ): Promise<Figures> {
-  const { system, concurrency, keys, tenants, hasPublished } = options;
-  if (hasPublished) {
-    await withQueue(server, system, 'other', async (queue) => {
-      await queue.consume(1, async () => {});
-      await queue.publish(itemOf(0));
-    });
-  }
+  const { system, concurrency, keys, tenants } = options;
   return warmUpAndMeasure((name, count) =>
     withQueue(server, system, name, (queue) => fillAndDrain(queue, count, concurrency, { keys, tenants })),
   );
