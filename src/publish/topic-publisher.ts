@@ -87,8 +87,9 @@ export class TopicPublisher {
     this.flushSoon();
   }
 
-  /** Whether a partition is held up, and the place keeps back messages that would not be. */
+  /** Whether a partition or a key is held up, and the place keeps back messages that would not be. */
   isInTheWay(place: Place): boolean {
+    if (this.#setAside.length > 0 && place === this.#intake.first && this.#intake.length > 1) return true;
     if (!this.#producers.some((producer) => producer.holdup)) return false;
     const couldWrite = (producer: Producer): boolean => producer.isIdle && !producer.holdup;
     return place.hasUrgentBehind || (place === this.#intake.first && this.#producers.some(couldWrite));

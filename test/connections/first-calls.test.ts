@@ -79,6 +79,21 @@ describe.concurrent("a bus's first request to a group", () => {
     await behind;
     expect(await stored()).toEqual(['before', 'other key', 'same key']);
   });
+
+  test('holds up no other key when a large publishMany waits behind it', async (context) => {
+    const { name, proxy, bus, stored } = await setUp(context);
+    await bus.publish(name, 'before');
+    proxy.refuse();
+    const cut = proxy.cutBefore('ackline:topics');
+    const abort = new AbortController();
+    const asking = refusal(bus.request(name, 'main', 'request', { key: 'k', signal: abort.signal, timeout: '1m' }));
+    const items = Array.from({ length: 3000 }, (_, data) => ({ data, key: 'k' }));
+    const behind = bus.publishMany(name, items);
+    await Promise.all([cut, bus.publish(name, 'other key', { key: 'other', timeout: '10s' })]);
+    abort.abort();
+    await Promise.all([asking, behind]);
+    expect(await stored()).toEqual(['before', 'other key', ...items.map(({ data }) => data)]);
+  });
 });
 
 test('a first publish opens and checks its socket without waiting for the topic to be opened', async (context) => {
