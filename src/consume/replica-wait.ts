@@ -1,6 +1,7 @@
 import type { Connection } from '../redis/connection.js';
+import type { Deployment } from '../redis/deployment.js';
 import { isUnknownCommand } from '../redis/errors.js';
-import { type Info, offsetOfReplicas, replicasOf } from '../redis/info.js';
+import { type Info, offsetOfReplicas, replicaSetVersion, responsiveReplicas } from '../redis/info.js';
 import type { Partition } from '../storage/partition.js';
 import { TOUCH } from '../storage/touch.js';
 import { ConnectionError, PermissionError } from '../util/errors.js';
@@ -9,8 +10,8 @@ import { SECOND } from '../util/units.js';
 
 /** A server with no replica is asked again after this long, and not for every step. */
 const COUNT_GAP = SECOND;
-/** A replica that has left may be the new primary, and the old one takes this long to learn of it. */
-const LONGEST_FAILOVER = { sentinel: 5 * SECOND, other: SECOND };
+/** Without Sentinel, a replica that has left may be the new primary, and the old one takes this long to learn of it. */
+const LONGEST_FAILOVER = SECOND;
 /** The bus's publishes queue behind each `WAIT`, so it is short. */
 const WAIT_MS = 50;
 
@@ -19,17 +20,17 @@ const failedOver = (): ConnectionError => new ConnectionError('Redis has failed 
 /** Follows the replicas of one server, for all the partitions on it. */
 class ReplicaWatch {
   readonly #connection: Connection;
-  readonly #hasSentinel: boolean;
+  readonly #redis: Deployment;
   readonly #round = new SingleFlight<Info>();
-  /** Under Sentinel it starts at 1, since a replica may have been promoted just before the first look. */
-  #needed: number;
+  #needed = 0;
   #droppedAt: number | undefined;
   #countedAt = -Infinity;
+  /** The latest question to the Sentinels, and the replicas as they were when it was asked. */
+  #survey: { version: string; done: Promise<void> } | undefined;
 
-  constructor(connection: Connection, hasSentinel: boolean) {
+  constructor(connection: Connection, redis: Deployment) {
     this.#connection = connection;
-    this.#hasSentinel = hasSentinel;
-    this.#needed = hasSentinel ? 1 : 0;
+    this.#redis = redis;
   }
 
   /** Resolves once the replicas that answer have all that the server has written until now. */
@@ -58,19 +59,35 @@ class ReplicaWatch {
   }
 
   async #look(): Promise<Info> {
-    const info = await this.#connection.info('replication');
+    const hasSentinel = this.#redis.kind === 'sentinel';
+    const info = await this.#connection.info('replication', ...(hasSentinel ? ['server', 'stats'] : []));
     if (info.role === 'slave') throw failedOver();
-    const now = performance.now();
-    const answering = replicasOf(info).filter(({ isResponsive }) => isResponsive).length;
-    this.#countedAt = now;
-    if (answering < this.#needed) {
+    const [now, answering] = [performance.now(), responsiveReplicas(info)];
+    if (hasSentinel) {
+      await this.#ruleOutFailover(info);
+    } else if (answering < this.#needed) {
       this.#droppedAt ??= now;
-      if (now - this.#droppedAt < LONGEST_FAILOVER[this.#hasSentinel ? 'sentinel' : 'other']) return info;
+      if (now - this.#droppedAt < LONGEST_FAILOVER) return info;
     }
+    this.#countedAt = now;
     this.#droppedAt = undefined;
     // Any replica may be the one that Sentinel promotes, so there all of them are waited for.
-    this.#needed = this.#hasSentinel ? answering : Math.min(answering, 1);
+    this.#needed = hasSentinel ? answering : Math.min(answering, 1);
     return info;
+  }
+
+  /** A replica may have been promoted before the first look or between two, so each change among them is checked. */
+  #ruleOutFailover(info: Info): Promise<void> {
+    const version = [replicaSetVersion(info), responsiveReplicas(info)].join();
+    if (this.#survey?.version === version) return this.#survey.done;
+    const done = this.#redis.findFailoverRisk(info).then((risk) => {
+      if (risk) throw new ConnectionError(risk.reason);
+    });
+    this.#survey = { version, done };
+    return done.catch((error) => {
+      if (this.#survey?.done === done) this.#survey = undefined;
+      throw error;
+    });
   }
 }
 
@@ -84,7 +101,7 @@ const watches = new WeakMap<Connection, ReplicaWatch>();
 export async function waitForAnyReplica(partition: Partition, runId: string): Promise<void> {
   const connection = await partition.connection();
   if (connection.runId !== runId) throw failedOver();
-  const watch = watches.get(connection) ?? new ReplicaWatch(connection, partition.topic.redis.kind === 'sentinel');
+  const watch = watches.get(connection) ?? new ReplicaWatch(connection, partition.topic.redis);
   watches.set(connection, watch);
   await watch.caughtUp(partition).catch((error) => {
     // A server that blocks `WAIT` or `INFO` will never answer, and the topic's level does not depend on it.

@@ -1,4 +1,5 @@
 import { rulesOutFailover, unreplicated } from '../redis/durability.js';
+import { laggingServers } from '../redis/lagging-replicas.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
 import { TOUCH } from '../storage/touch.js';
@@ -17,6 +18,10 @@ export async function replicate(
 ): Promise<void> {
   const { connection } = await findRoute(partition, rulesOutFailover(catalog.durability) ? 'replica' : { replicas });
   if (connection.runId !== runId) throw new ConnectionError('Redis has failed over');
+  const usesWait = !laggingServers.has(runId);
   const [, isReplicated] = await Promise.all([partition.call(connection, TOUCH, {}), connection.replicated(replicas)]);
-  if (!isReplicated) throw unreplicated(replicas);
+  if (isReplicated) return;
+  // More calls of `WAIT` may be queued behind the one that failed, and each would hold up publishes for a second.
+  if (usesWait) catalog.redis.dropConnection(connection);
+  throw unreplicated(replicas);
 }

@@ -3,7 +3,7 @@ import { integer, isRecord, oneOf, type Reader, required, shape } from '../util/
 import { counted, MB } from '../util/units.js';
 import type { Connection } from './connection.js';
 import { isTransient } from './errors.js';
-import { type Info, parsePairs, replicasOf } from './info.js';
+import { type Info, parsePairs, replicasOf, responsiveReplicas } from './info.js';
 
 /**
  * What a confirmed publish means. `'fsync'`: it is on the server's disk. `'replica'`, or `{ replicas }`: it has reached
@@ -67,7 +67,7 @@ export async function inspectSafety(connection: Connection): Promise<ServerSafet
     fsyncStarting: rewriting && info.aof_base_size === '0' && Number(info.aof_current_size) < MB,
     fsync: syncsEveryWrite(info, settings),
     replicas: replicas.length,
-    responsiveReplicas: replicas.filter(({ isResponsive }) => isResponsive).length,
+    responsiveReplicas: responsiveReplicas(info),
     cliCommand: connection.cliCommand,
     config,
     evictionPolicy: info.maxmemory_policy || settings['maxmemory-policy'],

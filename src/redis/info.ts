@@ -37,6 +37,11 @@ export function replicasOf(info: Info): Replica[] {
     });
 }
 
+/** How many replicas can confirm a write. */
+export function responsiveReplicas(info: Info): number {
+  return replicasOf(info).filter(({ isResponsive }) => isResponsive).length;
+}
+
 /** The offset that at least so many replicas have reached, or -1 if the server does not have that many. */
 export function offsetOfReplicas(info: Info, count: number): number {
   const offsets = info.role === 'slave' ? [] : replicasOf(info).map(({ offset }) => offset);

@@ -2,18 +2,16 @@
 // than that would never satisfy it. So once it has failed, a server's replicas are followed by their offsets instead.
 import { pause } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
-import { type Info, offsetOfReplicas } from './info.js';
+import { type Info, offsetOfReplicas, responsiveReplicas } from './info.js';
 
 const POLL_GAP = 100;
-/** A replica reports its offset every second, so one that has not moved for this long has stopped. */
-const LONGEST_STANDSTILL = 1500;
 const LONGEST_LAG = 30 * SECOND;
 
 /** The `run_id` of each server whose replicas lag. It outlasts a socket, which is dropped when `WAIT` fails. */
 export const laggingServers = new Set<string>();
 
 /**
- * Returns whether so many replicas get all that was written before the call, and waits for as long as they keep moving.
+ * Returns whether so many replicas get all that was written before the call, and waits while they keep answering.
  * `isUnchanged` says of each `INFO` whether those replicas can still be trusted.
  */
 export async function replicasCatchUp(
@@ -25,7 +23,7 @@ export async function replicasCatchUp(
   const startedAt = performance.now();
   const first = await readInfo();
   const target = Number(first.master_repl_offset);
-  let [info, reached, movedAt] = [first, -1, performance.now()];
+  let info = first;
   // A service may hide the offsets, and after a failover they count another server's writes.
   while (target > 0 && info.master_replid === first.master_replid && isUnchanged(info)) {
     const [offset, now] = [offsetOfReplicas(info, count), performance.now()];
@@ -34,8 +32,7 @@ export async function replicasCatchUp(
       return true;
     }
     if (!(offset > 0)) break;
-    if (offset > reached) [reached, movedAt] = [offset, now];
-    if (now - movedAt > LONGEST_STANDSTILL || now - startedAt > LONGEST_LAG) return false;
+    if (responsiveReplicas(info) < count || now - startedAt > LONGEST_LAG) return false;
     await pause(POLL_GAP);
     info = await readInfo();
   }

@@ -41,6 +41,19 @@ describe.concurrent('a replica that is steadily over a second behind', () => {
     await until(usesWait, 'a publish that is confirmed by WAIT');
   });
 
+  test('confirms a publish on a server with no other writes, though it is seconds behind', async (context) => {
+    const set = await startLagging(context);
+    const bus = await openBus({ url: set.url }, context);
+    // Redis's own pings would move the replica's offset, as other writes do.
+    await set.primary.client.config('SET', 'repl-ping-replica-period', 50);
+    await bus.publish('orders', 1);
+    set.link().latency = 2500;
+
+    await bus.publish('orders', 2);
+
+    context.expect(await set.replicas[0].client.xlen('ackline:{orders:0}:log')).toBe(2);
+  });
+
   test('lets steps and onDead go on where only the outbox feeds the topic', async (context) => {
     const set = await startLagging(context);
     const [bus, undone] = [await openBus({ url: set.url }, context), []];
@@ -52,6 +65,24 @@ describe.concurrent('a replica that is steadily over a second behind', () => {
 
     context.expect(await until(() => undone[0], 'onDead')).toEqual({ charge: 1 });
   });
+});
+
+test("the steps of many partitions do not hold up the bus's publishes when a replica begins to lag", async (context) => {
+  await using set = await startReplicated({ persistence: 'none' });
+  const [bus, orders] = [await openBus({ url: set.url }, context), topic('orders', { partitions: 64 })];
+  const finishers = [];
+  const handler = ({ step }) => step('a', () => new Promise((resolve) => finishers.push(resolve)));
+  await bus.subscribe(orders, 'main', handler, { concurrency: 128 });
+  const items = Array.from({ length: 64 }, (_, n) => ({ data: n, key: `k${n}` }));
+  await bus.publishMany(orders, items);
+  await until(() => finishers.length === 64, 'every job to start');
+
+  set.link().latency = 700;
+  // Each ends in a turn of its own, and so gets a WAIT of its own.
+  for (const finish of finishers) await sleep(5, finish(1));
+
+  await bus.publish(orders, 64, { delay: '1h', timeout: '20s' });
+  context.expect(await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 64)).toMatchObject({ dead: 0 });
 });
 
 test('a step is not confirmed by a primary that has been demoted meanwhile', async (context) => {
@@ -99,7 +130,7 @@ describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', ()
     context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 64 });
   });
 
-  test('a step that ends during a planned failover, after a quiet spell, is not lost with the old primary', async (context) => {
+  test('a step that ends during a planned failover is not lost with the old primary', async (context) => {
     await using set = await startSentinel({ persistence: 'none' });
     const bus = await openBus(set.connection, context);
     const [old, replica] = set.servers;
@@ -109,8 +140,6 @@ describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', ()
       await step('a', () => 1);
       await step('b', async () => {
         if (runs++ > 0) return;
-        // Longer than the time for which a replica that has left is still waited for.
-        await sleep(5500);
         await set.startFailover();
         await until(async () => (await old.info('replication')).connected_slaves === '0', 'the promotion');
       });
@@ -121,5 +150,25 @@ describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', ()
     await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 1);
 
     context.expect(storedOn.join()).toContain('"b"');
+  });
+
+  test("a worker's first step is not confirmed by a replica that still follows the old primary", async (context) => {
+    await using set = await startSentinel({ persistence: 'none', replicas: 2, stockPeriods: true });
+    const bus = await openBus(set.connection, context);
+    const [old] = set.servers;
+    let promoted: (typeof set.servers)[number];
+    let storedOn = [];
+    await bus.subscribe('orders', 'main', async ({ step }) => {
+      await step('a', async () => {
+        promoted ??= await set.startFailover();
+        await until(async () => (await old.info('replication')).connected_slaves !== '2', 'the promotion');
+      });
+      storedOn = await promoted.client.hvals('ackline:{orders:0}:jobs:main');
+    });
+
+    await (await openFeeder(old.url, context)).publish('orders', 1);
+    await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 1);
+
+    context.expect(storedOn.join()).toContain('"a"');
   });
 });
