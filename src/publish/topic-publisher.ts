@@ -33,6 +33,8 @@ export interface Place {
   source: Source | undefined;
   /** A handler's message or a cancel has come after it, and those must not wait for room behind other messages. */
   hasUrgentBehind: boolean;
+  /** Some of its messages have been set aside behind a request. */
+  hasSetAside: boolean;
 }
 
 /** Takes one topic's messages in call order, hands each to its partition's producer, and keeps their deadlines. */
@@ -89,7 +91,7 @@ export class TopicPublisher {
 
   /** Whether a partition or a key is held up, and the place keeps back messages that would not be. */
   isInTheWay(place: Place): boolean {
-    if (this.#setAside.length > 0 && place === this.#intake.first && this.#intake.length > 1) return true;
+    if (place.hasSetAside && this.#setAside.length > 0 && this.#intake.length > 1) return true;
     if (!this.#producers.some((producer) => producer.holdup)) return false;
     const couldWrite = (producer: Producer): boolean => producer.isIdle && !producer.holdup;
     return place.hasUrgentBehind || (place === this.#intake.first && this.#producers.some(couldWrite));
@@ -197,20 +199,23 @@ export class TopicPublisher {
   }
 
   /** Sets a message aside if it is an incomplete request, or has to stay behind one. Returns whether it did. */
-  #trySetAside(message: Pending, declaration: Declaration): boolean {
+  #trySetAside(message: Pending, from: Place): boolean {
     const keys = this.#setAsideKeys;
     if (!message.isIncomplete && !(keys.size > 0 && message.orderKeys.some((key) => keys.has(key)))) return false;
     for (const key of message.orderKeys) keys.add(key);
+    from.hasSetAside = true;
+    const { declaration } = from;
     if (this.#setAside.at(-1)?.declaration !== declaration) this.#setAside.push(newPlace(declaration));
     this.#setAside.at(-1)?.messages.push(message);
     return true;
   }
 
   /** Gives the producers as many of a place's messages as may go. Returns whether the place is done with. */
-  #handOver({ declaration, messages, source }: Place): boolean {
+  #handOver(place: Place): boolean {
+    const { declaration, messages, source } = place;
     const maxBytes = this.#stored?.partitions[0]?.limits.maxBytes ?? Infinity;
     for (let message = messages.first; message; message = messages.first) {
-      if (!message.isSettled && !this.#trySetAside(message, declaration)) {
+      if (!message.isSettled && !this.#trySetAside(message, place)) {
         if (message.isBeingChecked) return false;
         if (!declaration.isApplied) {
           this.#open(declaration);
@@ -308,7 +313,7 @@ export class TopicPublisher {
 }
 
 function newPlace(declaration: Declaration, source?: Source): Place {
-  return { declaration, messages: new Queue(), source, hasUrgentBehind: false };
+  return { declaration, messages: new Queue(), source, hasUrgentBehind: false, hasSetAside: false };
 }
 
 function fail({ messages, source }: Place, cause: AcklineError): void {
