@@ -1,17 +1,18 @@
 import type { Connection } from '../redis/connection.js';
 import type { Deployment } from '../redis/deployment.js';
 import { isUnknownCommand } from '../redis/errors.js';
-import { type Info, offsetOfReplicas, replicaSetVersion, responsiveReplicas } from '../redis/info.js';
+import { type Info, offsetOfReplicas, responsiveReplicas } from '../redis/info.js';
 import type { Partition } from '../storage/partition.js';
 import { TOUCH } from '../storage/touch.js';
 import { ConnectionError, PermissionError } from '../util/errors.js';
 import { SingleFlight } from '../util/single-flight.js';
 import { SECOND } from '../util/units.js';
+import { FailoverCheck } from './failover-check.js';
 
 /** A server with no replica is asked again after this long, and not for every step. */
 const COUNT_GAP = SECOND;
-/** Without Sentinel, a replica that has left may be the new primary, and the old one takes this long to learn of it. */
-const LONGEST_FAILOVER = SECOND;
+/** A replica that has left may be the new primary, and the old one takes this long to learn of it. */
+const LONGEST_FAILOVER = { sentinel: 5 * SECOND, other: SECOND };
 /** The bus's publishes queue behind each `WAIT`, so it is short. */
 const WAIT_MS = 50;
 
@@ -20,17 +21,15 @@ const failedOver = (): ConnectionError => new ConnectionError('Redis has failed 
 /** Follows the replicas of one server, for all the partitions on it. */
 class ReplicaWatch {
   readonly #connection: Connection;
-  readonly #redis: Deployment;
   readonly #round = new SingleFlight<Info>();
   #needed = 0;
   #droppedAt: number | undefined;
   #countedAt = -Infinity;
-  /** The latest question to the Sentinels, and the replicas as they were when it was asked. */
-  #survey: { version: string; done: Promise<void> } | undefined;
+  readonly #failoverCheck: FailoverCheck | undefined;
 
   constructor(connection: Connection, redis: Deployment) {
     this.#connection = connection;
-    this.#redis = redis;
+    this.#failoverCheck = redis.kind === 'sentinel' ? new FailoverCheck(redis) : undefined;
   }
 
   /** Resolves once the replicas that answer have all that the server has written until now. */
@@ -59,35 +58,20 @@ class ReplicaWatch {
   }
 
   async #look(): Promise<Info> {
-    const hasSentinel = this.#redis.kind === 'sentinel';
+    const hasSentinel = this.#failoverCheck !== undefined;
     const info = await this.#connection.info('replication', ...(hasSentinel ? ['server', 'stats'] : []));
     if (info.role === 'slave') throw failedOver();
     const [now, answering] = [performance.now(), responsiveReplicas(info)];
-    if (hasSentinel) {
-      await this.#ruleOutFailover(info);
-    } else if (answering < this.#needed) {
-      this.#droppedAt ??= now;
-      if (now - this.#droppedAt < LONGEST_FAILOVER) return info;
-    }
+    await this.#failoverCheck?.ruleOut(info);
     this.#countedAt = now;
+    if (answering < this.#needed) {
+      this.#droppedAt ??= now;
+      if (now - this.#droppedAt < LONGEST_FAILOVER[hasSentinel ? 'sentinel' : 'other']) return info;
+    }
     this.#droppedAt = undefined;
     // Any replica may be the one that Sentinel promotes, so there all of them are waited for.
     this.#needed = hasSentinel ? answering : Math.min(answering, 1);
     return info;
-  }
-
-  /** A replica may have been promoted before the first look or between two, so each change among them is checked. */
-  #ruleOutFailover(info: Info): Promise<void> {
-    const version = [replicaSetVersion(info), responsiveReplicas(info)].join();
-    if (this.#survey?.version === version) return this.#survey.done;
-    const done = this.#redis.findFailoverRisk(info).then((risk) => {
-      if (risk) throw new ConnectionError(risk.reason);
-    });
-    this.#survey = { version, done };
-    return done.catch((error) => {
-      if (this.#survey?.done === done) this.#survey = undefined;
-      throw error;
-    });
   }
 }
 

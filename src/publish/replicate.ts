@@ -1,10 +1,14 @@
+import type { Connection } from '../redis/connection.js';
 import { rulesOutFailover, unreplicated } from '../redis/durability.js';
-import { laggingServers } from '../redis/lagging-replicas.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
 import { TOUCH } from '../storage/touch.js';
 import { ConnectionError } from '../util/errors.js';
+import { KeyedSingleFlight } from '../util/single-flight.js';
 import { findRoute } from './route.js';
+
+/** Publishes queue behind each `WAIT`, so a socket has only one of these at a time for each number of replicas. */
+const waitsBySocket = new WeakMap<Connection, KeyedSingleFlight<number>>();
 
 /**
  * Resolves once all that a server has written, by any socket, has reached so many replicas. It waits on the socket of
@@ -18,10 +22,15 @@ export async function replicate(
 ): Promise<void> {
   const { connection } = await findRoute(partition, rulesOutFailover(catalog.durability) ? 'replica' : { replicas });
   if (connection.runId !== runId) throw new ConnectionError('Redis has failed over');
-  const usesWait = !laggingServers.has(runId);
-  const [, isReplicated] = await Promise.all([partition.call(connection, TOUCH, {}), connection.replicated(replicas)]);
-  if (isReplicated) return;
-  // More calls of `WAIT` may be queued behind the one that failed, and each would hold up publishes for a second.
-  if (usesWait) catalog.redis.dropConnection(connection);
-  throw unreplicated(replicas);
+  const waits = waitsBySocket.get(connection) ?? new KeyedSingleFlight();
+  waitsBySocket.set(connection, waits);
+  // A wait that is under way may have begun before the caller's write, so only the next one is proof.
+  await waits.running(replicas)?.catch(() => {});
+  await waits.run(replicas, async () => {
+    const [, isReplicated] = await Promise.all([
+      partition.call(connection, TOUCH, {}),
+      connection.replicated(replicas),
+    ]);
+    if (!isReplicated) throw unreplicated(replicas);
+  });
 }

@@ -5,13 +5,15 @@ import { SECOND } from '../util/units.js';
 import { type Info, offsetOfReplicas, responsiveReplicas } from './info.js';
 
 const POLL_GAP = 100;
+/** A replica that answers may still be stuck. One that only lags stands still too, when the primary is quiet. */
+const LONGEST_STANDSTILL = 8 * SECOND;
 const LONGEST_LAG = 30 * SECOND;
 
 /** The `run_id` of each server whose replicas lag. It outlasts a socket, which is dropped when `WAIT` fails. */
 export const laggingServers = new Set<string>();
 
 /**
- * Returns whether so many replicas get all that was written before the call, and waits while they keep answering.
+ * Returns whether so many replicas get all that was written before the call, and waits while they answer and move.
  * `isUnchanged` says of each `INFO` whether those replicas can still be trusted.
  */
 export async function replicasCatchUp(
@@ -23,7 +25,7 @@ export async function replicasCatchUp(
   const startedAt = performance.now();
   const first = await readInfo();
   const target = Number(first.master_repl_offset);
-  let info = first;
+  let [info, reached, movedAt] = [first, -1, performance.now()];
   // A service may hide the offsets, and after a failover they count another server's writes.
   while (target > 0 && info.master_replid === first.master_replid && isUnchanged(info)) {
     const [offset, now] = [offsetOfReplicas(info, count), performance.now()];
@@ -32,7 +34,9 @@ export async function replicasCatchUp(
       return true;
     }
     if (!(offset > 0)) break;
-    if (responsiveReplicas(info) < count || now - startedAt > LONGEST_LAG) return false;
+    if (offset > reached) [reached, movedAt] = [offset, now];
+    if (responsiveReplicas(info) < count || now - movedAt > LONGEST_STANDSTILL || now - startedAt > LONGEST_LAG)
+      return false;
     await pause(POLL_GAP);
     info = await readInfo();
   }

@@ -67,23 +67,27 @@ describe.concurrent('a replica that is steadily over a second behind', () => {
   });
 });
 
-test("the steps of many partitions do not hold up the bus's publishes when a replica begins to lag", async (context) => {
-  await using set = await startReplicated({ persistence: 'none' });
-  const [bus, orders] = [await openBus({ url: set.url }, context), topic('orders', { partitions: 64 })];
-  const finishers = [];
-  const handler = ({ step }) => step('a', () => new Promise((resolve) => finishers.push(resolve)));
-  await bus.subscribe(orders, 'main', handler, { concurrency: 128 });
-  const items = Array.from({ length: 64 }, (_, n) => ({ data: n, key: `k${n}` }));
-  await bus.publishMany(orders, items);
-  await until(() => finishers.length === 64, 'every job to start');
+test.concurrent.for([400, 700])(
+  "many partitions' steps let publishes pass a replica that is %i ms away",
+  async (latency, context) => {
+    await using set = await startReplicated({ persistence: 'none' });
+    const [bus, orders] = [await openBus({ url: set.url }, context), topic('orders', { partitions: 64 })];
+    const finishers = [];
+    const handler = ({ step }) => step('a', () => new Promise((resolve) => finishers.push(resolve)));
+    await bus.subscribe(orders, 'main', handler, { concurrency: 128 });
+    const items = Array.from({ length: 64 }, (_, n) => ({ data: n, key: `k${n}` }));
+    await bus.publishMany(orders, items);
+    await until(() => finishers.length === 64, 'every job to start');
 
-  set.link().latency = 700;
-  // Each ends in a turn of its own, and so gets a WAIT of its own.
-  for (const finish of finishers) await sleep(5, finish(1));
+    // WAIT is slow at the one distance, and fails at the other.
+    set.link().latency = latency;
+    // Each ends in a turn of its own, and so would get a WAIT of its own.
+    for (const finish of finishers) await sleep(5, finish(1));
 
-  await bus.publish(orders, 64, { delay: '1h', timeout: '20s' });
-  context.expect(await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 64)).toMatchObject({ dead: 0 });
-});
+    await bus.publish(orders, 64, { delay: '1h', timeout: '20s' });
+    context.expect(await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 64)).toMatchObject({ dead: 0 });
+  },
+);
 
 test('a step is not confirmed by a primary that has been demoted meanwhile', async (context) => {
   await using set = await startReplicated({ persistence: 'none' });
@@ -170,5 +174,26 @@ describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', ()
     await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 1);
 
     context.expect(storedOn.join()).toContain('"a"');
+  });
+
+  test('a step that waits because no Sentinel answers says so once, and goes on when they are back', async (context) => {
+    await using set = await startSentinel({ persistence: 'none' });
+    const bus = await openBus(set.connection, context);
+    const allowSentinels = (rule) =>
+      Promise.all(set.sentinels.map(({ client }) => client.acl('SETUSER', 'default', rule)));
+    const warnings = () => bus.logs.filter((line) => JSON.stringify(line).includes('Steps wait'));
+    let isStored = false;
+    await bus.subscribe('orders', 'main', async ({ step }) => {
+      await step('a', () => allowSentinels('-sentinel|master').then(() => 1));
+      isStored = true;
+    });
+    await (await openFeeder(set.servers[0].url, context)).publish('orders', 1);
+
+    await until(() => warnings().length > 0, 'the warning');
+    context.expect(isStored).toBe(false);
+    await allowSentinels('+sentinel|master');
+
+    context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
+    context.expect(warnings()).toHaveLength(1);
   });
 });
