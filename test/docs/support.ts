@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSyn
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { onFreePort } from '../../src/local/server-process.js';
+import { onReservedPort } from '../support/ports.js';
 import { until } from '../support/until.js';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -24,7 +24,7 @@ export function samplesOf(page: string, language: string, heading?: string) {
   return Array.from(text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, 'gms')), ([, code]) => code);
 }
 
-export const freePort = () => onFreePort(async (port) => port);
+export const freePort = () => onReservedPort(async (port) => port);
 
 /**
  * A folder in which 'ackline' can be imported, and `ackline` and `npx ackline` run the built command. It is inside the

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { findCommand, toolsDir } from '../../scripts/setup/programs.mjs';
 import { tempFolder } from '../../src/local/after-exit.js';
-import { onFreePort, type ServerProcess, startServerProcess } from '../../src/local/server-process.js';
+import { type ServerProcess, startServerProcess } from '../../src/local/server-process.js';
 import { cached } from './cache.js';
 import { Resource } from './cleanup.js';
+import { onReservedPort } from './ports.js';
 
 /** PostgreSQL and PgBouncer refuse to run as root, so root runs them as `nobody`. */
 const account = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined;
@@ -78,7 +79,7 @@ export class TestPostgres extends DatabaseServer {
     const postgres = new TestPostgres();
     postgres.#settings = settings;
     await postgres.#createData();
-    await onFreePort((port) => postgres.launch(port));
+    await onReservedPort((port) => postgres.launch(port));
     return postgres;
   }
 
@@ -140,7 +141,7 @@ export class TestPgBouncer extends DatabaseServer {
       'server_round_robin = 1',
       'server_login_retry = 1',
     ];
-    await onFreePort((port) => bouncer.launch(port));
+    await onReservedPort((port) => bouncer.launch(port));
     return bouncer;
   }
 

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { Redis, type RedisOptions } from 'ioredis';
 import { tempFolder } from '../../src/local/after-exit.js';
 import { type RedisServer, startRedisServer } from '../../src/local/redis-server.js';
-import { onFreePort } from '../../src/local/server-process.js';
 import { certificate, tlsSettings } from './certificate.js';
 import { Resource } from './cleanup.js';
+import { onReservedPort } from './ports.js';
 
 const persistenceArgs = {
   always: ['--appendonly', 'yes', '--appendfsync', 'always'],
@@ -55,7 +55,7 @@ export class TestRedis extends Resource {
   static async start(options: TestRedisOptions = {}) {
     const redis = new TestRedis(options);
     if (options.tls) ({ ca: redis.ca, caFile: redis.caFile } = certificate());
-    await onFreePort((port) => redis.#launch(port, []));
+    await onReservedPort((port) => redis.#launch(port, []));
     redis.client = rawClient(redis.port, {
       password: options.password,
       tls: options.tls ? { ca: redis.ca } : undefined,

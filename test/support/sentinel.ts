@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import type { Redis } from 'ioredis';
 import { tempFolder } from '../../src/local/after-exit.js';
 import { findRedisServer } from '../../src/local/redis-server.js';
-import { onFreePort, type ServerProcess, startServerProcess } from '../../src/local/server-process.js';
+import { type ServerProcess, startServerProcess } from '../../src/local/server-process.js';
 import { tlsSettings } from './certificate.js';
 import { Resource } from './cleanup.js';
+import { onReservedPort } from './ports.js';
 import { rawClient, startManyRedis, startRedis, type TestRedis, type TestRedisOptions } from './redis.js';
 import { untilInSync, withReplication } from './replication.js';
 import { until } from './until.js';
@@ -70,7 +71,7 @@ export class SentinelRedis extends Resource {
       ...(options.sentinelPassword ? [`requirepass ${JSON.stringify(options.sentinelPassword)}`] : []),
       ...(options.password ? [`sentinel auth-pass ${NAME} ${JSON.stringify(options.password)}`] : []),
     ];
-    await Promise.all(Array.from({ length: sentinels }, () => onFreePort((port) => set.#startSentinel(port))));
+    await Promise.all(Array.from({ length: sentinels }, () => onReservedPort((port) => set.#startSentinel(port))));
     await set.settled();
     return set;
   }
@@ -142,7 +143,7 @@ export class SentinelRedis extends Resource {
     await Promise.all([replica.kill(), sentinel.process.stop('SIGKILL')]);
     await successor.client.replicaof('127.0.0.1', primary.port);
     await untilInSync(primary, successor);
-    await onFreePort((port) => this.#startSentinel(port));
+    await onReservedPort((port) => this.#startSentinel(port));
     await this.settled();
   }
 
