@@ -22,3 +22,11 @@ int gettimeofday(struct time *time, void *zone) {
   time->fraction = microseconds % 1000000;
   return 0;
 }
+
+// Redis reads the clock in both ways, and compares the two when it reports a replica's lag.
+long time(long *result) {
+  struct time now;
+  gettimeofday(&now, 0);
+  if (result) *result = now.seconds;
+  return now.seconds;
+}
