@@ -5,15 +5,15 @@ import { SECOND } from '../util/units.js';
 import { type Info, offsetOfReplicas, responsiveReplicas } from './info.js';
 
 const POLL_GAP = 100;
-/** A replica that answers may still be stuck. One that only lags stands still too, when the primary is quiet. */
-const LONGEST_STANDSTILL = 8 * SECOND;
+/** A replica that answers may only lag behind a quiet primary, so it is given longer to move than a silent one. */
+const LONGEST_STANDSTILL = { answering: 8 * SECOND, silent: 1500 };
 const LONGEST_LAG = 30 * SECOND;
 
 /** The `run_id` of each server whose replicas lag. It outlasts a socket, which is dropped when `WAIT` fails. */
 export const laggingServers = new Set<string>();
 
 /**
- * Returns whether so many replicas get all that was written before the call, and waits while they answer and move.
+ * Returns whether so many replicas get all that was written before the call, and waits while they keep moving.
  * `isUnchanged` says of each `INFO` whether those replicas can still be trusted.
  */
 export async function replicasCatchUp(
@@ -35,8 +35,8 @@ export async function replicasCatchUp(
     }
     if (!(offset > 0)) break;
     if (offset > reached) [reached, movedAt] = [offset, now];
-    if (responsiveReplicas(info) < count || now - movedAt > LONGEST_STANDSTILL || now - startedAt > LONGEST_LAG)
-      return false;
+    const patience = LONGEST_STANDSTILL[responsiveReplicas(info) >= count ? 'answering' : 'silent'];
+    if (now - movedAt > patience || now - startedAt > LONGEST_LAG) return false;
     await pause(POLL_GAP);
     info = await readInfo();
   }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, test } from 'vitest';
 import { topic } from '../../src/index.js';
+import { replicasCatchUp } from '../../src/redis/lagging-replicas.js';
 import { drained, openBus, untilStats } from '../support/bus.js';
 import { startReplicated, startSentinel, until } from '../support/index.js';
 
@@ -88,6 +89,20 @@ test.concurrent.for([400, 700])(
     context.expect(await untilStats(bus, 'orders', 'main', ({ handled }) => handled === 64)).toMatchObject({ dead: 0 });
   },
 );
+
+test('a replica that catches up counts, whatever lag the primary reports for it', async (context) => {
+  await using set = await startReplicated({ persistence: 'none' });
+  await set.primary.client.set('a', 1);
+  const readInfo = async () => {
+    const info = await set.primary.info('replication');
+    // This is what a primary reports just after its clock was set back.
+    return { ...info, slave0: info.slave0.replace(/lag=\d+/, 'lag=-40') };
+  };
+  await set.primary.client.wait(1, 0);
+  await set.primary.client.set('a', 2);
+
+  context.expect(await replicasCatchUp('primary', 1, readInfo, () => true)).toBe(true);
+});
 
 test('a step is not confirmed by a primary that has been demoted meanwhile', async (context) => {
   await using set = await startReplicated({ persistence: 'none' });
