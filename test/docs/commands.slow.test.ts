@@ -4,7 +4,8 @@ import { DeadLetter, RetryLater, topic } from '../../src/index.js';
 import { migrate } from '../../src/postgres/index.js';
 import { openBus, untilStats } from '../support/bus.js';
 import { startPostgres, startRedis, type TestPostgres } from '../support/index.js';
-import { freePort, markdownIn, samplesOf, textOf, userFolder } from './support.js';
+import { freePort } from '../support/ports.js';
+import { markdownIn, samplesOf, textOf, userFolder } from './support.js';
 
 /** The tutorial and the recipes have tests that follow them step by step. */
 const pages = [...markdownIn('.'), ...markdownIn('docs')].filter((page) => !/tutorial|recipes/.test(page));

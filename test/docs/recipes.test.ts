@@ -7,7 +7,8 @@ import { topic } from '../../src/index.js';
 import { drain, runNextTick } from '../../src/testing/index.js';
 import { collect, openBus, uniqueName, untilStats } from '../support/bus.js';
 import { startRedis, type TestRedis, until } from '../support/index.js';
-import { freePort, root, samplesOf, userFolder } from './support.js';
+import { freePort } from '../support/ports.js';
+import { root, samplesOf, userFolder } from './support.js';
 
 const PAGE = 'docs/recipes.md';
 const PATIENT = { timeout: '60s' };

@@ -4,7 +4,6 @@ import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSyn
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { onReservedPort } from '../support/ports.js';
 import { until } from '../support/until.js';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -23,8 +22,6 @@ export function samplesOf(page: string, language: string, heading?: string) {
   const text = sections.filter((section) => !heading || section.startsWith(`${heading}\n`)).join('');
   return Array.from(text.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, 'gms')), ([, code]) => code);
 }
-
-export const freePort = () => onReservedPort(async (port) => port);
 
 /**
  * A folder in which 'ackline' can be imported, and `ackline` and `npx ackline` run the built command. It is inside the

@@ -6,6 +6,7 @@ import { onTestFinished } from 'vitest';
 import { CLI } from '../cli/support.js';
 import { openBus } from '../support/bus.js';
 import { startChild } from '../support/index.js';
+import { freePort } from '../support/ports.js';
 import { newSecret, TOKEN } from './support.js';
 
 export const inRepository = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
@@ -14,7 +15,7 @@ export const env = { ACKLINE_FORWARD_SECRET: newSecret(), ACKLINE_GATEWAY_TOKEN:
 /** The example's three processes. Each can be killed, and then comes back at the same address. */
 export async function startExample(redis, forwardFlags: string[] = []) {
   const charges = [];
-  const ports = { service: 0, gateway: 0 };
+  const ports = { service: await freePort(), gateway: await freePort() };
   const ackline = async (...args: string[]) => {
     const child = startChild(CLI, { args: [...args, '--json'], env: { ...env, REDIS_URL: redis.url } });
     onTestFinished(() => child.stop());
@@ -32,16 +33,17 @@ export async function startExample(redis, forwardFlags: string[] = []) {
         await closed;
       };
       onTestFinished(kill);
-      const lines = createInterface({ input: child.stdout });
-      ports.service = JSON.parse((await once(lines, 'line'))[0]).port;
-      lines.on('line', (line) => charges.push(JSON.parse(line)));
+      // One listener takes every line, because the first charges can arrive in one chunk with the port.
+      await new Promise((listening) => {
+        createInterface({ input: child.stdout }).on('line', (line) => {
+          const printed = JSON.parse(line);
+          if ('port' in printed) listening(printed.port);
+          else charges.push(printed);
+        });
+      });
       return { kill };
     },
-    async gateway() {
-      const gateway = await ackline('gateway', 'orders=billing', '--port', String(ports.gateway));
-      ports.gateway = Number(new URL(gateway.url).port);
-      return gateway;
-    },
+    gateway: () => ackline('gateway', 'orders=billing', '--port', String(ports.gateway)),
     forwarder: () => ackline('forward', 'orders', 'billing', `http://127.0.0.1:${ports.service}`, ...forwardFlags),
   };
   const running = {};

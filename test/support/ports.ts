@@ -18,3 +18,6 @@ export function onReservedPort<T>(start: (port: number) => Promise<T>): Promise<
     return start(port);
   });
 }
+
+/** A reserved port, for a process that is told where to listen. */
+export const freePort = () => onReservedPort(async (port) => port);
