@@ -3,44 +3,67 @@ import { type Info, replicaSetVersion, responsiveReplicas } from '../redis/info.
 import { ConnectionError } from '../util/errors.js';
 import { SECOND } from '../util/units.js';
 
-/** Asking opens a socket to every Sentinel, so even an answer that may soon change is kept for this long. */
-const SHORTEST_LIFE = SECOND;
+/** Asking opens a socket to every Sentinel, so each answer is kept for at least this long. */
+const ASK_GAP = SECOND;
+/** For this long, steps go by the last answer about a primary with no replica while the next one is on its way. */
+const LIFE_WITHOUT_REPLICA = 10 * SECOND;
 
-interface Answer {
-  /** The replicas as they were when the Sentinels were asked. */
+interface Replicas {
   version: string;
+  /** How many of them answer. */
+  count: number;
+}
+
+interface Question extends Replicas {
   expires: number;
   /** Why the primary may be on its way out, if it may. */
-  reason: Promise<string | undefined>;
+  reason?: Promise<string | undefined>;
 }
 
 /** Asks the Sentinels whether one server is still the primary, on behalf of all the steps that are stored on it. */
 export class FailoverCheck {
   readonly #redis: Deployment;
-  #answer: Answer | undefined;
+  /** The replicas as they were when a failover was last ruled out. */
+  #trusted: (Replicas & { at: number }) | undefined;
+  #question: Question | undefined;
   #hasWarned = false;
 
   constructor(redis: Deployment) {
     this.#redis = redis;
   }
 
-  /** Rejects unless no replica had been promoted when the primary gave this `INFO`. */
+  /** Rejects if a replica may have been promoted when the primary gave this `INFO`. */
   async ruleOut(info: Info): Promise<void> {
-    const version = [replicaSetVersion(info), responsiveReplicas(info)].join();
-    if (this.#answer?.version !== version || this.#answer.expires < performance.now()) {
-      const answer: Answer = { version, expires: Infinity, reason: this.#ask(info) };
-      this.#answer = answer;
-      answer.reason.then((reason) => {
-        // A promotion shows as a change among the replicas, unless the primary has lost them all already.
-        if (reason || responsiveReplicas(info) === 0) answer.expires = performance.now() + SHORTEST_LIFE;
-      });
-    }
-    const reason = await this.#answer.reason;
+    const [version, count, trusted] = [replicaSetVersion(info), responsiveReplicas(info), this.#trusted];
+    const isUnchanged = trusted?.version === version && trusted.count <= count;
+    if (isUnchanged) trusted.count = count;
+    // A promotion shows as a change among the replicas, unless the primary has lost them all already.
+    if (isUnchanged && count > 0) return;
+
+    const question = this.#questionAbout(info, { version, count });
+    // A host that is down makes every answer slow, so waiting for each would hold steps up for most of the time.
+    if (isUnchanged && performance.now() - trusted.at < LIFE_WITHOUT_REPLICA) return;
+    const reason = await question.reason;
     if (reason) throw new ConnectionError(reason);
   }
 
-  async #ask(info: Info): Promise<string | undefined> {
+  #questionAbout(info: Info, { version, count }: Replicas): Question {
+    const last = this.#question;
+    if (last?.version === version && last.count === count && performance.now() < last.expires) return last;
+    const question: Question = { version, count, expires: Infinity };
+    this.#question = question;
+    question.reason = this.#ask(info, question);
+    return question;
+  }
+
+  async #ask(info: Info, question: Question): Promise<string | undefined> {
     const risk = await this.#redis.findFailoverRisk(info);
+    const [{ version, count }, now] = [question, performance.now()];
+    question.expires = now + ASK_GAP;
+    if (!risk && question === this.#question) this.#trusted = { version, count, at: now };
+    // A doubt leaves the trust in more replicas as it is, since they would not all answer again after a promotion.
+    if (risk && (risk.isCertain || (this.#trusted?.count ?? 0) <= count)) this.#trusted = undefined;
+
     const isInDoubt = risk?.isCertain === false;
     if (isInDoubt && !this.#hasWarned) {
       this.#redis.logger.warn({ reason: risk.reason }, 'Steps wait until a failover can be ruled out');

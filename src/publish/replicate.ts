@@ -2,8 +2,9 @@ import type { Connection } from '../redis/connection.js';
 import { rulesOutFailover, unreplicated } from '../redis/durability.js';
 import type { Catalog } from '../storage/catalog.js';
 import type { Partition } from '../storage/partition.js';
+import { MissingError } from '../storage/script.js';
 import { TOUCH } from '../storage/touch.js';
-import { ConnectionError } from '../util/errors.js';
+import { ConnectionError, FormatError } from '../util/errors.js';
 import { KeyedSingleFlight } from '../util/single-flight.js';
 import { findRoute } from './route.js';
 
@@ -26,6 +27,14 @@ export async function replicate(
   waitsBySocket.set(connection, waits);
   // A wait that is under way may have begun before the caller's write, so only the next one is proof.
   await waits.running(replicas)?.catch(() => {});
+  for (let shared = waits.running(replicas); shared; shared = waits.running(replicas)) {
+    try {
+      return await shared;
+    } catch (error) {
+      // That wait began with a write to another caller's topic, so its trouble may not be this caller's.
+      if (!(error instanceof MissingError || error instanceof FormatError)) throw error;
+    }
+  }
   await waits.run(replicas, async () => {
     const [, isReplicated] = await Promise.all([
       partition.call(connection, TOUCH, {}),

@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, test } from 'vitest';
 import { topic } from '../../src/index.js';
+import { replicate } from '../../src/publish/replicate.js';
+import { responsiveReplicas } from '../../src/redis/info.js';
 import { replicasCatchUp } from '../../src/redis/lagging-replicas.js';
+import { catalogOf } from '../../src/storage/catalog.js';
 import { drained, openBus, untilStats } from '../support/bus.js';
 import { startReplicated, startSentinel, until } from '../support/index.js';
 
@@ -102,6 +105,32 @@ test('a replica that catches up counts, whatever lag the primary reports for it'
   await set.primary.client.set('a', 2);
 
   context.expect(await replicasCatchUp('primary', 1, readInfo, () => true)).toBe(true);
+});
+
+test.concurrent('a replica that answers and never moves is given up on after 8 s', async (context) => {
+  let polls = 0;
+  const stuck = { master_repl_offset: '9', slave0: 'ip=h,port=1,state=online,offset=1,lag=0' };
+  const readInfo = async () => ++polls && stuck;
+
+  context.expect(await replicasCatchUp('stuck', 1, readInfo, () => true)).toBe(false);
+  // Polls are 100 ms apart, and a busy machine only makes them fewer.
+  context.expect(polls).toBeLessThan(90);
+});
+
+test.concurrent('a topic that has gone does not fail the wait that it shares with another', async (context) => {
+  await using set = await startReplicated({ persistence: 'none' });
+  const bus = await openBus({ url: set.url }, context);
+  const catalog = catalogOf(bus);
+  for (const name of ['gone', 'orders']) await bus.publish(name, 1);
+  const partitions = await Promise.all(
+    ['gone', 'orders'].map(async (name) => (await catalog.find(name)).partitions[0]),
+  );
+  const { runId } = await partitions[0].connection();
+  await set.primary.client.del('ackline:{gone:0}:meta');
+
+  const waits = await Promise.allSettled(partitions.map((partition) => replicate(catalog, partition, runId, 1)));
+
+  context.expect(waits).toMatchObject([{ reason: { code: 'NOT_FOUND' } }, { status: 'fulfilled' }]);
 });
 
 test('a step is not confirmed by a primary that has been demoted meanwhile', async (context) => {
@@ -210,5 +239,26 @@ describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', ()
 
     context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
     context.expect(warnings()).toHaveLength(1);
+  });
+
+  test('steps go on without the Sentinels once a replica that fell silent answers again', async (context) => {
+    await using set = await startSentinel({ persistence: 'none', replicas: 2 });
+    const bus = await openBus(set.connection, context);
+    const [primary, replica] = set.servers;
+    const fallSilent = async () => {
+      await Promise.all(set.sentinels.map(({ client }) => client.acl('SETUSER', 'default', '-sentinel|master')));
+      replica.freeze();
+      await until(async () => responsiveReplicas(await primary.info('replication')) === 1, 'the replica to be missed');
+    };
+    await bus.subscribe('orders', 'main', async ({ step }) => {
+      await step('a', () => 1);
+      await step('b', fallSilent);
+    });
+    await (await openFeeder(primary.url, context)).publish('orders', 1);
+
+    await until(() => bus.logs.some(({ message }) => message.includes('Steps wait')), 'the warning');
+    replica.thaw();
+
+    context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
   });
 });
