@@ -2,7 +2,7 @@ import { ackline } from '../alerts/rules.js';
 import type { Connection } from '../redis/connection.js';
 import { inspectSafety } from '../redis/durability.js';
 import { isTransient } from '../redis/errors.js';
-import { topicStats } from '../stats/stats.js';
+import { type TopicStats, topicStats } from '../stats/stats.js';
 import { deniedCommands, findWriteRefusal } from '../storage/access.js';
 import type { Catalog } from '../storage/catalog.js';
 import { broadcastChannel, presenceChannels } from '../storage/keys.js';
@@ -110,10 +110,19 @@ async function checkForeignGroups(topic: StoredTopic, abandonedAfter: number): P
   return findings;
 }
 
+function checkIsRead({ topic, entries, bytes, groups, foreignGroups }: TopicStats): Finding[] {
+  if (entries === 0 || Object.keys({ ...groups, ...foreignGroups }).length > 0) return [];
+  const detail = `No group reads it, so it keeps every message. It holds ${formatSize(bytes)}, and will fill`;
+  const fix = `Subscribe to it or, if its name is a misspelling, run: ${ackline('delete-topic', topic)}`;
+  return [{ check: 'groups', subject: topic, ...warning(detail, fix) }];
+}
+
 async function checkGroups(topics: StoredTopic[], abandonedAfter: number): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const topic of topics) {
-    for (const [group, { workers, idleMs, bytes }] of Object.entries((await topicStats(topic)).groups)) {
+    const stats = await topicStats(topic);
+    findings.push(...checkIsRead(stats));
+    for (const [group, { workers, idleMs, bytes }] of Object.entries(stats.groups)) {
       if (workers.length > 0 || idleMs < abandonedAfter) continue;
       const detail = `No worker for ${formatDuration(idleMs)}. It holds ${formatSize(bytes)}, and will fill the topic`;
       const fix = `Start a worker, or run: ${ackline('delete-group', topic.name, group)}`;

@@ -42,6 +42,19 @@ describe.concurrent('doctor', () => {
     await until(async () => summaryOf(await amiss(bus)).join() === 'replicas problem', 'the replica to be missed');
   });
 
+  test('names a topic that keeps its messages because no group reads it', async (context) => {
+    const redis = await started(startRedis(), context);
+    const bus = await openBus({ url: redis.url }, context);
+    await bus.publish('odrers', 1);
+    await bus.publish('later', 1, { delay: '1h' });
+    expect(await amiss(bus)).toMatchObject([
+      { subject: 'odrers', status: 'warning', fix: expect.stringContaining('ackline delete-topic odrers') },
+    ]);
+
+    await bus.subscribe('odrers', 'billing', () => {});
+    expect(await amiss(bus)).toEqual([]);
+  });
+
   test("names another program's group that pins an adopted stream, and none that keeps up", async (context) => {
     const redis = await started(startRedis(), context);
     const bus = await openBus({ url: redis.url }, context);
