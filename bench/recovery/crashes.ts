@@ -15,19 +15,22 @@ import {
 } from './support.js';
 import type { Row } from './table.js';
 
-/** From SIGKILL until a worker that was running already starts the message. */
-async function timeTakeover(connection: ConnectOptions, topic: string): Promise<number> {
+/** From SIGKILL until another worker starts the message. That one is running already, or starts after the kill. */
+async function timeTakeover(connection: ConnectOptions, topic: string, startsLate: boolean): Promise<number> {
   await using bus = await connect(connection);
   await using victim = await startWorker({ role: 'holder', connection, topic });
   const { id } = await bus.publish(topic, 1);
   await untilSent(victim, 'started');
   const runs: { id: string; attempt: number; at: number }[] = [];
-  await bus.subscribe(topic, 'main', ({ id, attempt }) => void runs.push({ id, attempt, at: performance.now() }));
+  const subscribe = (): Promise<unknown> =>
+    bus.subscribe(topic, 'main', ({ id, attempt }) => void runs.push({ id, attempt, at: performance.now() }));
+  if (!startsLate) await subscribe();
   await randomPause();
 
   assert.equal(runs.length, 0, 'The message stays with its worker while that lives');
   const killedAt = performance.now();
   assert.equal((await victim.kill()).signal, 'SIGKILL');
+  if (startsLate) await subscribe();
   const { at } = await until(() => runs[0], 'the takeover', PATIENCE);
   assert.equal((await untilStats(bus, topic, isDrained)).handled, 1);
   assert.deepEqual(runs, [{ id, attempt: 1, at }], 'It runs once more, with no attempt used');
@@ -43,7 +46,7 @@ export async function takeover(): Promise<Row[]> {
   };
   return sideBySide(
     Object.entries(connections).map(async ([label, connection]): Promise<Row> => {
-      const values = await repeat(4, (round) => timeTakeover(connection, `orders-${round}`));
+      const values = await repeat(4, (round) => timeTakeover(connection, `orders-${round}`, round % 2 === 1));
       return { label, values, unit: 'ms', limit: 5000, isPromised: true };
     }),
   );
