@@ -1,7 +1,7 @@
 import express from 'express';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { createDashboard, serveDashboard } from '../../src/dashboard/index.js';
-import { startRedis } from '../support/index.js';
+import { startRedis, until } from '../support/index.js';
 import { ask, BILLING, billingStats, bury, listen, openDashboard, orders, TOKEN } from './support.js';
 
 let redis: Awaited<ReturnType<typeof startRedis>>;
@@ -175,7 +175,8 @@ describe('mounted', () => {
     expect(await statusOf(`${url}queues`)).toBe(200);
     expect((await review({})).status).toBe(403);
     expect((await review({ 'x-user': 'on-call' })).status).toBe(200);
-    await expect.poll(() => bus.admin.actions()).toMatchObject([{ action: 'review', by: 'on-call', count: 3 }]);
+    await until(async () => (await bus.admin.actions())[0].count === 3, 'the review to be recorded');
+    expect(await bus.admin.actions()).toMatchObject([{ action: 'review', by: 'on-call' }]);
   });
 
   test('as a fetch handler, it answers to the names that it was given, and only a clear yes lets one in', async () => {

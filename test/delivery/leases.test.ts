@@ -5,7 +5,7 @@ import { collect, drained, untilStats } from '../support/bus.js';
 import { startRedis, until } from '../support/index.js';
 import { dataOf, eventsOf, gate, logKey, numbered, range, record, sorted, test } from './harness.js';
 
-/** The promise is 5 s, which leases.slow.test.ts checks. A death that goes unnoticed costs the whole lease. */
+/** The promise is 5 s, which `npm run bench:recovery` checks. A death that goes unnoticed costs the whole lease. */
 const HALF_A_LEASE = 15_000;
 
 const untilStarted = (child, count = 1) => until(() => eventsOf(child, 'started').length === count, `${count} runs`);
@@ -102,9 +102,11 @@ describe.concurrent('a live worker keeps its message', () => {
     await bus.publish(subject, 1);
     await untilStarted(blocked);
     const rival = await record(bus, subject);
-    await bus.broadcast(subject, new Uint8Array(2 ** 20));
-    const channel = `ackline:channel:${subject}`;
-    expect(await redis.client.pubsub('NUMSUB', channel)).toEqual([channel, 0]);
+    // Some servers count only what the socket has refused, so it can take several broadcasts to pass the limit.
+    await until(async () => {
+      await bus.broadcast(subject, new Uint8Array(2 ** 20));
+      return (await redis.client.pubsub('NUMSUB', `ackline:channel:${subject}`))[1] === 0;
+    }, 'Redis to drop the listener');
 
     expect(await drained(bus, subject, 'g')).toMatchObject({ handled: 1 });
     expect(rival).toEqual([]);

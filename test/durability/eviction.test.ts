@@ -66,7 +66,8 @@ describe.concurrent('a server', () => {
 
   test.for([
     ['maxmemory:0', 'memory'],
-    ['redis_version', 'version'],
+    // Valkey gives a version under its own name too.
+    ['_version', 'version'],
   ])('that hides %s gets a warning from doctor', async ([text, check], context) => {
     const bus = await openBus({ url: await imitate(context, text, '') }, context);
     expect(await statusOf(bus, check)).toBe('warning');

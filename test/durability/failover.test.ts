@@ -71,6 +71,6 @@ describe.concurrent('a failover behind one address', () => {
     expect(numbers).toEqual([1]);
     // Left behind, the worker's subscription could not show the new primary that it was killed.
     const channels = () => set.primary.client.pubsub('CHANNELS', 'ackline:worker:*');
-    await until(async () => (await channels()).length === 1, 'the subscription to move', { timeout: 10_000 });
+    await until(async () => (await channels()).length === 1, 'the subscription to move');
   });
 });

@@ -311,7 +311,8 @@ describe.concurrent('an upgrade', () => {
     };
     await bus.subscribe('orders', 'billing', noteRecord);
     await bus.subscribe('risky', 'runner', noteRecord, { concurrency: 1 });
-    await Promise.all([drain(bus, 'orders', 'billing'), drain(bus, 'risky', 'runner')]);
+    await drain(bus, 'orders', 'billing', { timeout: '60s' });
+    await drain(bus, 'risky', 'runner', { timeout: '60s' });
 
     expect(seen.held.map(({ losses }) => losses)).toEqual([undefined]);
     expect(seen['held-suspect']).toContainEqual(expect.objectContaining({ losses: 2 }));

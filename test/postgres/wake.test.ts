@@ -155,14 +155,19 @@ describe.concurrent('a transaction notifies', () => {
       ALTER FUNCTION pg_notification_queue_usage RENAME TO real_usage;
       CREATE FUNCTION pg_catalog.pg_notification_queue_usage() RETURNS float8 LANGUAGE sql AS 'SELECT 0.02'`,
     'it has no right to': `
-      REVOKE EXECUTE ON FUNCTION pg_notify FROM PUBLIC; CREATE ROLE muted; SET LOCAL ROLE muted`,
+      REVOKE EXECUTE ON FUNCTION pg_notify FROM PUBLIC;
+      CREATE ROLE muted;
+      GRANT USAGE ON SCHEMA ackline TO muted;
+      GRANT ALL ON ackline.outbox, ackline.outbox_turns TO muted;
+      SET LOCAL ROLE muted`,
   };
   test.for(Object.keys(OBSTACLES))('nobody, and commits, if %s', async (obstacle, context) => {
     const db = await database(context);
     const heard = await overhear(db, context);
     await transaction(db.pool, async (tx) => {
-      await outbox.publish(tx, orders, 1);
+      // The obstacle comes first, since from PostgreSQL 18 on a deferred trigger has the role that wrote the row.
       await tx.query(OBSTACLES[obstacle]);
+      await outbox.publish(tx, orders, 1);
     });
     await db.untilStates({ pending: 1 });
     context.expect(await heard()).toEqual([]);

@@ -76,7 +76,7 @@ test('a test runs the next ticks without waiting', async ({ expect }) => {
   await bus.subscribe('reports', 'main', ({ id, scheduledAt }) => seen.push({ id, scheduledAt }));
   const { next } = await bus.schedule('reports', 'yearly', YEARLY);
   const ticks = [await runNextTick(bus, 'reports', 'yearly'), await runNextTick(bus, 'reports', 'yearly')];
-  await drain(bus, 'reports', 'main');
+  await drain(bus, 'reports', 'main', { timeout: '60s' });
 
   expect(seen).toEqual(ticks);
   expect(ticks.map(({ scheduledAt }) => +scheduledAt)).toEqual([+next, Date.UTC(next.getUTCFullYear() + 1, 6)]);

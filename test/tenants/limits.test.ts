@@ -24,9 +24,13 @@ const tooEarly = (starts: number[], { max, per }) => starts.filter((at, index) =
 describe.concurrent("a tenant's concurrency", () => {
   it.for([1, 3])('is reached and never passed by three workers, on %i partitions', async (partitions, context) => {
     const [hooks, running, most] = [topic(uniqueName(), { partitions }), {}, {}];
+    // The first runs wait for each other, or on a busy machine they might never all be running at once.
+    const limitsReached = gate();
     const handle = async ({ tenant, data, attempt }) => {
       running[tenant] = (running[tenant] ?? 0) + 1;
       most[tenant] = Math.max(most[tenant] ?? 0, running[tenant]);
+      if (most.a >= 4 && most.b >= 4 && most.large >= 15) limitsReached.open();
+      await limitsReached.opened;
       await sleep(10);
       running[tenant]--;
       if (data % 10 === 0 && attempt === 1) throw new Error('Once');
