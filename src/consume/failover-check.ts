@@ -1,5 +1,5 @@
 import type { Deployment } from '../redis/deployment.js';
-import { type Info, replicaSetVersion, responsiveReplicas } from '../redis/info.js';
+import { type Info, replicaSetVersion, replicasOf, responsiveReplicas } from '../redis/info.js';
 import { ConnectionError } from '../util/errors.js';
 import { SECOND } from '../util/units.js';
 
@@ -35,8 +35,9 @@ export class FailoverCheck {
   /** Rejects if a replica may have been promoted when the primary gave this `INFO`. */
   async ruleOut(info: Info): Promise<void> {
     const [version, count, trusted] = [replicaSetVersion(info), responsiveReplicas(info), this.#trusted];
-    const isUnchanged = trusted?.version === version && trusted.count <= count;
-    if (isUnchanged) trusted.count = count;
+    // A replica that answers has not been promoted, so there is nothing to ask when the last silent one is back.
+    if (trusted?.version === version && count === replicasOf(info).length) trusted.count = count;
+    const isUnchanged = trusted?.version === version && trusted.count === count;
     // A promotion shows as a change among the replicas, unless the primary has lost them all already.
     if (isUnchanged && count > 0) return;
 
@@ -61,10 +62,11 @@ export class FailoverCheck {
     const [{ version, count }, now] = [question, performance.now()];
     question.expires = now + ASK_GAP;
     if (!risk && question === this.#question) this.#trusted = { version, count, at: now };
-    // A doubt leaves the trust in more replicas as it is, since they would not all answer again after a promotion.
-    if (risk && (risk.isCertain || (this.#trusted?.count ?? 0) <= count)) this.#trusted = undefined;
+    const isInDoubt = risk?.isCertain === false && !this.#redis.closed.aborted;
+    // Trust in all the replicas outlasts a doubt about some, since they would not all answer again after a promotion.
+    const linked = replicasOf(info).length;
+    if (risk && !(isInDoubt && count < linked && this.#trusted?.count === linked)) this.#trusted = undefined;
 
-    const isInDoubt = risk?.isCertain === false;
     if (isInDoubt && !this.#hasWarned) {
       this.#redis.logger.warn({ reason: risk.reason }, 'Steps wait until a failover can be ruled out');
     }

@@ -1,11 +1,12 @@
 import { randomInt } from 'node:crypto';
 import { IN_TRANSACTION, type Marked, RUN_TIMEOUT } from '../consume/message.js';
 import { explainMissingTables, hasCode, type Query, SERIALIZATION_FAILURE } from '../storage/sql-client.js';
+import { untilAborted } from '../util/abort.js';
 import { TimeoutError } from '../util/errors.js';
 import { within } from '../util/timers.js';
 import { SECOND } from '../util/units.js';
 import { type Driver, FAILED_TRANSACTION, READ_ONLY, unavailable } from './driver.js';
-import { POOL_WAIT, untilAborted } from './pool.js';
+import { POOL_WAIT } from './pool.js';
 import { PoolShare } from './pool-share.js';
 import { CANCEL, CLAIM, PING } from './sql/inbox.js';
 

@@ -1,6 +1,7 @@
 import { describeFailure } from '../core/failure.js';
 import { begin } from '../storage/sql/transaction.js';
 import { isPool, type PgPool, type PgPoolClient } from '../storage/sql-client.js';
+import { untilAborted } from '../util/abort.js';
 import { AcklineError, TimeoutError } from '../util/errors.js';
 import { refuse } from '../util/options.js';
 import { formatDuration, SECOND } from '../util/units.js';
@@ -20,15 +21,6 @@ export function guardPool(pool: PgPool): void {
   if (!isPool(pool)) refuse('The pool', 'a pg.Pool', typeof pool);
   if (!guarded.has(pool)) pool.on('error', ignore);
   guarded.add(pool);
-}
-
-export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener('abort', abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
 }
 
 /** A client from a pool, which goes back when `release` is called and is destroyed if the signal aborts before. */

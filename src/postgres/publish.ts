@@ -14,12 +14,12 @@ import {
 import { intercept } from '../publish/intercept.js';
 import type { Receipt } from '../publish/pending.js';
 import { isPool, type Query, type Queryable } from '../storage/sql-client.js';
+import { untilAborted } from '../util/abort.js';
 import { AcklineError, copyError, OptionError, TimeoutError } from '../util/errors.js';
 import { isRecord } from '../util/options.js';
 import { within } from '../util/timers.js';
 import { formatDuration } from '../util/units.js';
 import { toParts, toRow } from './new-rows.js';
-import { untilAborted } from './pool.js';
 import { bindToTransaction } from './same-transaction.js';
 import { INSERT_MANY, type NewRow } from './sql/insert-many.js';
 import { CANCEL, INSERT, INSERT_TIMED, REPLACE } from './sql/publish.js';

@@ -121,7 +121,7 @@ export class Deployment {
 
   /** Under Sentinel, why the primary that has just given this `INFO` may be on its way out, if it may. */
   findFailoverRisk(primary: Info): Promise<FailoverRisk | undefined> {
-    return findFailoverRisk(this.#target, primary);
+    return findFailoverRisk({ ...this.#target, closed: this.closed }, primary);
   }
 
   /** Repeats `work` through outages and redirects, for a while. The work must be safe to run twice. */

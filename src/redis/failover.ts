@@ -1,8 +1,8 @@
 // In a planned failover, Sentinel promotes one replica while the others go on following the old primary. They would
 // confirm writes that are about to be thrown away, so a failover has to be ruled out before their word is taken.
 import { type Info, replicasOf } from './info.js';
-import type { Address, Target } from './options.js';
-import { addressOf, readInfo, type SentinelView, surveySentinels } from './sentinel.js';
+import type { Address } from './options.js';
+import { addressOf, readInfo, type SentinelView, surveySentinels, type Watched } from './sentinel.js';
 import { addressName } from './slots.js';
 
 /** Why a primary cannot be trusted with writes yet. */
@@ -53,7 +53,7 @@ function missingReplicas(primary: Info, views: SentinelView[]): Map<string, Addr
 
 /** Looks for a replica that a Sentinel may have promoted without the others knowing yet. */
 async function findPossibleSuccessor(
-  target: Target,
+  target: Watched,
   primary: Info,
   views: SentinelView[],
 ): Promise<string | undefined> {
@@ -71,7 +71,7 @@ async function findPossibleSuccessor(
  * Resolves with nothing only if no replica had been promoted when the primary gave this `INFO`. At first only the
  * Sentinel that leads a failover knows of it, so either every Sentinel answers, or every replica is accounted for.
  */
-export async function findFailoverRisk(target: Target, primary: Info): Promise<FailoverRisk | undefined> {
+export async function findFailoverRisk(target: Watched, primary: Info): Promise<FailoverRisk | undefined> {
   const { views, failures } = await surveySentinels(target);
   const newest = newestView(views);
   if (!newest) return unknown(failures.join('. '));

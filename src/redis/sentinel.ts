@@ -1,3 +1,4 @@
+import { untilAborted } from '../util/abort.js';
 import { messageOf } from '../util/errors.js';
 import { withinUnblocked } from '../util/timers.js';
 import { Connection } from './connection.js';
@@ -29,21 +30,28 @@ export interface SentinelSurvey {
   failures: string[];
 }
 
+/** A deployment to ask about. Closing its bus ends the questions, so that they keep no process alive. */
+export interface Watched extends Target {
+  closed: AbortSignal;
+}
+
 export const addressOf = ({ ip, port }: Instance): Address => ({ host: ip as string, port: Number(port) });
 
 /** Puts a question to a server on a socket of its own. It rejects unless the answer comes soon. */
 async function ask<T>(
   address: Address,
   { username, password: given, family, tls }: ClientOptions,
+  closed: AbortSignal,
   question: (connection: Connection) => Promise<T>,
 ): Promise<T> {
   const name = addressName(address);
+  closed.throwIfAborted();
   // A slow password function must not count against the server.
   const password = given instanceof RenewablePassword ? await given.current() : given;
   const connection = new Connection({ ...address, username, password, family, tls }, name, () => {});
   const answer = connection.connect().then(() => question(connection));
   try {
-    return await withinUnblocked(LONGEST_ANSWER, answer, () => {
+    return await withinUnblocked(LONGEST_ANSWER, untilAborted(answer, closed), () => {
       throw translate('it does not answer', name);
     });
   } finally {
@@ -52,13 +60,13 @@ async function ask<T>(
 }
 
 /** The `INFO` of a data server that a Sentinel has named, or nothing if it does not answer. */
-export function readInfo({ client }: Target, address: Address): Promise<Info | undefined> {
-  return ask(address, client, (connection) => connection.info()).catch(() => undefined);
+export function readInfo({ client, closed }: Watched, address: Address): Promise<Info | undefined> {
+  return ask(address, client, closed, (connection) => connection.info()).catch(() => undefined);
 }
 
-function readView({ client }: Target, sentinel: Address): Promise<SentinelView> {
+function readView({ client, closed }: Watched, sentinel: Address): Promise<SentinelView> {
   const { sentinelUsername: username, sentinelPassword: password, family, sentinelTLS: tls } = client;
-  return ask(sentinel, { username, password, family, tls }, async (connection) => {
+  return ask(sentinel, { username, password, family, tls }, closed, async (connection) => {
     const name = client.name as string;
     const [id, primary, [ip, port], replicas, peers] = (await Promise.all([
       connection.send('sentinel', 'myid'),
@@ -78,7 +86,7 @@ function readView({ client }: Target, sentinel: Address): Promise<SentinelView> 
 }
 
 /** Asks the Sentinels that the user listed, and then every other that they know of. */
-export async function surveySentinels(target: Target): Promise<SentinelSurvey> {
+export async function surveySentinels(target: Watched): Promise<SentinelSurvey> {
   const views = new Map<string, SentinelView>();
   const failures: string[] = [];
   const unasked = new Map(target.seeds.map((seed) => [addressName(seed), seed]));

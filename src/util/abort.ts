@@ -18,3 +18,13 @@ function watch(signal: AbortSignal): Set<() => void> {
   });
   return listeners;
 }
+
+/** Settles as `work` does, or rejects as soon as the signal aborts. */
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

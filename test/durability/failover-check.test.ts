@@ -14,7 +14,7 @@ const primaryWith = (...lags: number[]) => ({
 function setUp() {
   const questions = [];
   const findFailoverRisk = () => new Promise((answer) => questions.push(answer));
-  const check = new FailoverCheck({ findFailoverRisk, logger: { warn() {} } });
+  const check = new FailoverCheck({ findFailoverRisk, logger: { warn() {} }, closed: new AbortController().signal });
   const settle = () => new Promise(setImmediate);
   return {
     questions,
@@ -94,6 +94,20 @@ describe('steps on a primary with replicas', () => {
     expect(during).toEqual({ outcome: risk.reason });
 
     expect(await step(primaryWith(0, 0))).toEqual({ outcome });
+  });
+
+  test('ask again when one returns while another, which may have been promoted, is silent', async () => {
+    const { step } = await trusting(primaryWith(5, 5));
+
+    expect(await step(primaryWith(5, 0))).toEqual({ outcome: 'waits' });
+  });
+
+  test('do not go by an answer from before a doubt while one is still silent', async () => {
+    const { step, answer } = await trusting(primaryWith(5, 0));
+    await step(primaryWith(5, 5));
+    await answer(DOUBT);
+
+    expect(await step(primaryWith(5, 0))).toEqual({ outcome: 'waits' });
   });
 
   test('do not go by an answer that a later one has overtaken', async () => {

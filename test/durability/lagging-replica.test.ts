@@ -262,3 +262,17 @@ describe.concurrent('under Sentinel, on a topic that only the outbox feeds,', ()
     context.expect(await drained(bus, 'orders', 'main')).toMatchObject({ handled: 1, totals: { retried: 0 } });
   });
 });
+
+test('closing a bus ends its questions to the Sentinels', async (context) => {
+  await using set = await startSentinel({ persistence: 'none' });
+  const bus = await openBus(set.connection, context);
+  const info = await set.servers[0].info();
+  for (const { process: sentinel } of set.sentinels) process.kill(sentinel.pid, 'SIGSTOP');
+
+  const asking = catalogOf(bus).redis.findFailoverRisk(info);
+  catalogOf(bus).redis.close();
+  const { reason } = await asking;
+  for (const { process: sentinel } of set.sentinels) process.kill(sentinel.pid, 'SIGCONT');
+
+  context.expect(reason.match(/aborted/g)).toHaveLength(3);
+});

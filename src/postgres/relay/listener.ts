@@ -1,10 +1,10 @@
 import { backoffDelay } from '../../core/backoff.js';
 import { describeFailure } from '../../core/failure.js';
 import type { PgPool } from '../../storage/sql-client.js';
+import { untilAborted } from '../../util/abort.js';
 import { TimeoutError } from '../../util/errors.js';
 import { pause, within } from '../../util/timers.js';
 import { formatDuration, SECOND } from '../../util/units.js';
-import { untilAborted } from '../pool.js';
 import {
   FREE_CONNECTIONS,
   HEARTBEAT,
