@@ -96,6 +96,12 @@ describe('steps on a primary with replicas', () => {
     expect(await step(primaryWith(0, 0))).toEqual({ outcome });
   });
 
+  test('ask again when one has been replaced, though as many answer', async () => {
+    const { step } = await trusting({ ...primaryWith(0), sync_full: '1' });
+
+    expect(await step({ ...primaryWith(0), sync_full: '2' })).toEqual({ outcome: 'waits' });
+  });
+
   test('ask again when one returns while another, which may have been promoted, is silent', async () => {
     const { step } = await trusting(primaryWith(5, 5));
 
